@@ -1,0 +1,50 @@
+"""One validated, frozen tree of settings, filled alike by the CLI, YAML, flows and estimators."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import Field, ValidationError
+
+from tabgraph.config.models import GcnSettings, GraphSettings, Table2GraphSettings
+from tabgraph.config.operations import RunSettings
+from tabgraph.config.presets import PRESETS, Preset
+from tabgraph.config.recommender import RecommenderSettings
+from tabgraph.config.table import DataSettings, ReadSettings
+from tabgraph.errors import InputError
+
+
+class Settings(RunSettings):
+    model: Literal["auto", "gcn", "table2graph"] = "auto"
+    preset: Preset = "default"
+    seed: int = Field(0, ge=0, lt=2**32)
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    time_limit: float | None = Field(None, gt=0)
+    threshold_metric: Literal["f1", "balanced_accuracy", "accuracy"] | None = None
+    read: ReadSettings = ReadSettings()
+    data: DataSettings = DataSettings()
+    graph: GraphSettings = GraphSettings()
+    gcn: GcnSettings = GcnSettings()
+    table2graph: Table2GraphSettings = Table2GraphSettings()
+    recommender: RecommenderSettings = RecommenderSettings()
+
+
+def make_settings(*layers: Mapping[str, Any]) -> Settings:
+    """Lay nested mappings over their preset, later ones winning, and validate the result."""
+    given = merged(*layers)
+    try:
+        return Settings.model_validate(merged(PRESETS.get(str(given.get("preset")), {}), given))
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = ".".join(map(str, first["loc"]))
+        if first["type"] == "extra_forbidden":
+            raise InputError(f"Unknown setting {name!r}.") from None
+        raise InputError(f"Setting {name!r}: {first['msg']}.") from None
+
+
+def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    result: dict[str, Any] = {}
+    for layer in layers:
+        for name, value in layer.items():
+            nested = isinstance(value, Mapping) and isinstance(result.get(name), Mapping)
+            result[name] = merged(result[name], value) if nested else value
+    return result

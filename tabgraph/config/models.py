@@ -1,0 +1,57 @@
+"""The graph and the two networks. A setting left at None is chosen from the table's size."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from tabgraph.config.section import Section
+
+Sparsifier = Literal["knn", "mutual_knn", "weighted_epsilon", "epsilon"]
+MAX_DEGREE = 256
+
+
+class GraphSettings(Section):
+    """The similarity graph. `k` also caps an ε-graph's degree; 0 trains with no graph."""
+
+    k: int = Field(16, ge=0, le=MAX_DEGREE)
+    sparsifier: Sparsifier = "knn"
+    gamma: float | None = Field(None, gt=0)
+    epsilon: float | None = Field(None, gt=0, lt=1)
+    recall: float = Field(0.99, gt=0, le=1)
+    metric: Literal["learned", "euclidean"] = "learned"
+
+
+class TrainingSettings(Section):
+    """What the training loop needs. `effort` scales the number of epochs chosen for a table."""
+
+    epochs: float | None = Field(None, gt=0)
+    effort: float = Field(1, gt=0)
+    batch_size: int | None = Field(None, ge=1)
+    learning_rate: float = Field(0.004, gt=0)
+    weight_decay: float = Field(0.02, ge=0)
+    schedule: Literal["cycle", "constant"] = "cycle"
+
+
+class GcnSettings(TrainingSettings):
+    architecture: Literal["vote", "paper"] = "vote"
+    layers: int = Field(2, ge=1, le=8)
+    width: int | None = Field(None, ge=1)
+    members: int | None = Field(None, ge=1)
+    dropout: float | None = Field(None, ge=0, lt=1)
+    fanout: int = Field(12, ge=1)
+    contrastive_weight: float = Field(0.1, ge=0)
+    temperature: float = Field(0.2, gt=0)
+
+
+class Table2GraphSettings(TrainingSettings):
+    """`samples` is the paper's s, and `lambda1` to `lambda3` its λ1 to λ3."""
+
+    architecture: Literal["gated", "paper"] = "gated"
+    graph: Literal["learned", "complete"] = "learned"
+    layers: int = Field(2, ge=1, le=8)
+    width: int = Field(16, ge=1)
+    dropout: float | None = Field(None, ge=0, lt=1)
+    samples: int = Field(1, ge=1)
+    lambda1: float = Field(0.01, ge=0)
+    lambda2: float = Field(1e-5, ge=0)
+    lambda3: float = Field(1e-4, ge=0)

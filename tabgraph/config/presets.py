@@ -1,0 +1,24 @@
+"""Named starting points. Any setting that the user gives wins over its preset's."""
+
+from typing import Any, Literal
+
+Preset = Literal["fast", "default", "best", "paper"]
+
+_PLAIN_ADAM = {"learning_rate": 0.001, "weight_decay": 0, "schedule": "constant", "dropout": 0}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "fast": {
+        "gcn": {"effort": 0.25, "members": 1},
+        "table2graph": {"effort": 0.25},
+    },
+    "default": {},
+    "best": {
+        "gcn": {"effort": 3},
+        "table2graph": {"effort": 3},
+    },
+    "paper": {
+        "graph": {"sparsifier": "weighted_epsilon", "metric": "euclidean"},
+        "gcn": {"architecture": "paper", "contrastive_weight": 1, "fanout": 10, **_PLAIN_ADAM},
+        "table2graph": {"architecture": "paper", "layers": 3, "samples": 3, **_PLAIN_ADAM},
+    },
+}

@@ -1,0 +1,1 @@
+"""The similarity graph over rows: metric, search, sparsifiers and sampling."""

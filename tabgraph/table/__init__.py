@@ -1,0 +1,1 @@
+"""From a file to arrays: reading, column types, splits and encoding."""

@@ -1,0 +1,1 @@
+"""Prefect tasks: paths and settings in, paths out."""
