@@ -18,7 +18,8 @@ ROUNDS, PATIENCE = 3000, 50
 
 def with_categories(features: pl.DataFrame) -> pd.DataFrame:
     text = pl.selectors.string()
-    frame = features.with_columns(text.fill_null("").rank("dense").cast(pl.Int32)).to_pandas()
+    codes = text.fill_null("").rank("dense").cast(pl.Int32)
+    frame = features.with_columns(codes, pl.selectors.temporal().to_physical()).to_pandas()
     frame = frame.astype(dict.fromkeys(features.select(text).columns, "category"))
     return frame.set_axis([f"x{i}" for i in range(features.width)], axis=1)
 

@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -39,6 +39,39 @@ def save_arrays(folder: Path, arrays: Mapping[str, np.ndarray]) -> None:
             np.save(draft / f"{name}.npy", array, allow_pickle=False)
 
 
+def load_array(path: Path) -> np.ndarray:
+    """Map an array copy-on-write: torch and numba want it writable, and the file stays as it is."""
+    return np.asarray(np.load(path, mmap_mode="c"))
+
+
 def load_arrays(folder: Path) -> dict[str, Any]:
-    """Map the arrays copy-on-write: torch and numba want them writable, and the files stay."""
-    return {file.stem: np.asarray(np.load(file, mmap_mode="c")) for file in folder.glob("*.npy")}
+    return {file.stem: load_array(file) for file in folder.glob("*.npy")}
+
+
+@contextmanager
+def array_writer(path: Path, length: int) -> Iterator[Callable[[np.ndarray], None]]:
+    """Yield a function that appends chunks to a .npy file of `length` rows.
+
+    Plain writes, not a memory map: on a full disk a map kills the process instead of raising.
+    """
+    with atomic(path) as draft, draft.open("wb") as file:
+
+        def append(chunk: np.ndarray) -> None:
+            if not file.tell():
+                header = {
+                    "descr": np.lib.format.dtype_to_descr(chunk.dtype),
+                    "fortran_order": False,
+                    "shape": (int(length), *chunk.shape[1:]),
+                }
+                np.lib.format.write_array_header_2_0(file, header)
+            file.write(np.ascontiguousarray(chunk).data)
+
+        yield append
+
+
+def write_array(path: Path, length: int, chunks: Iterable[np.ndarray]) -> np.ndarray:
+    """Write an array that need not fit in memory, and map it."""
+    with array_writer(path, length) as append:
+        for chunk in chunks:
+            append(chunk)
+    return load_array(path)

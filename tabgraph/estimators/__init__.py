@@ -1,0 +1,1 @@
+"""The scikit-learn face: the same stages as the flows, with no server."""

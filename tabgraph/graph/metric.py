@@ -1,0 +1,129 @@
+"""The space in which rows are compared: one learned weight for each feature."""
+
+import tempfile
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+
+from tabgraph.graph.index import Index
+from tabgraph.graph.scan import Origins, may_see
+from tabgraph.table.rows import Rows, subset
+
+ONE_HOT_LEVELS = 17
+RANDOM_DIMENSIONS = 4
+SHARPNESS = 3.0
+RARE = 0.02
+LARGE_TABLE = 20_000
+
+
+@dataclass(frozen=True)
+class Metric:
+    """No coordinate comes from labels, so none can leak through a neighbour's features."""
+
+    levels: np.ndarray  # of each category column
+    places: np.ndarray  # (all levels, 17) where each category lies
+    weights: np.ndarray  # of each number, then of each category column
+
+    @classmethod
+    def plain(cls, numbers: int, levels: np.ndarray) -> Self:
+        """Few categories lie on the axes, and many at random points about as far apart."""
+        places = [np.empty((0, ONE_HOT_LEVELS))]
+        for count in levels:
+            if count <= ONE_HOT_LEVELS:
+                places.append(np.eye(count, ONE_HOT_LEVELS, -1))
+            else:
+                points = np.random.default_rng(count).normal(size=(count, ONE_HOT_LEVELS))
+                points[0] = 0
+                places.append(points / np.sqrt(RANDOM_DIMENSIONS))
+        weights = np.ones(numbers + len(levels), np.float32)
+        return cls(levels, np.concatenate(places).astype(np.float32), weights)
+
+    @property
+    def widths(self) -> np.ndarray:
+        """How many coordinates each category column has."""
+        return np.where(self.levels <= ONE_HOT_LEVELS, self.levels - 1, RANDOM_DIMENSIONS)
+
+    @property
+    def features(self) -> np.ndarray:
+        """The feature that each coordinate belongs to."""
+        numbers = np.ones(len(self.weights) - len(self.levels), int)
+        return np.repeat(np.arange(len(self.weights)), np.append(numbers, self.widths))
+
+    def __call__(self, rows: Rows) -> np.ndarray:
+        """(rows, dimensions) coordinates."""
+        places = rows.codes + (np.cumsum(self.levels) - self.levels)
+        blocks = [self.places[p, :width] for p, width in zip(places.T, self.widths, strict=True)]
+        points = np.hstack([rows.numbers, *blocks]) * self.weights[self.features]
+        return points if points.shape[1] else np.zeros((len(rows), 1), np.float32)
+
+
+def learn_metric(
+    plain: Metric, rows: Rows, classes: int, seed: int, deadline: float = np.inf
+) -> Metric:
+    """Neighbourhood components analysis: weigh features so that near rows predict each other.
+
+    First against random rows; on a large table then against each row's true nearest rows,
+    whose differences are far finer than those between random ones.
+    """
+    if len(rows) < 3 or not len(plain.weights):
+        return plain
+    random = np.random.default_rng(seed)
+    points, target = torch.from_numpy(plain(rows)), torch.from_numpy(rows.target)
+    origins = Origins(np.arange(len(rows)), rows.group, rows.time)
+    features = torch.from_numpy(plain.features)
+    start = np.log(2 / np.sqrt(len(plain.weights)))
+    log_weights = torch.full((len(plain.weights),), start, requires_grad=True)
+    optimiser = torch.optim.Adam([log_weights], lr=0.05)
+    pool = _with_rare_classes_repeated(rows.target, classes)
+
+    def step(squares: torch.Tensor, queries: np.ndarray, others: np.ndarray) -> None:
+        visible = torch.from_numpy(
+            may_see(origins, queries[:, None], origins, others) & (others >= 0)
+        )
+        logits = torch.where(visible, -SHARPNESS * squares.clamp(min=1e-6).sqrt(), -1e4)
+        share, theirs, own = logits.softmax(1), target[others], target[queries]
+        if classes:
+            losses = -((share * (theirs == own[:, None])).sum(1) + 1e-3).log()
+        else:
+            losses = ((share * theirs).sum(1) - own).square()
+        optimiser.zero_grad()
+        (losses * visible.any(1)).mean().backward()
+        optimiser.step()
+
+    for _ in range(150 if len(rows) > 200 else 30):
+        if time.monotonic() > deadline:
+            break
+        queries, others = (
+            random.permutation(subset(pool, size, random.integers(2**32))) for size in (128, 1_536)
+        )
+        weights = log_weights.exp()[features]
+        left, right = points[queries] * weights, points[others] * weights
+        squares = torch.addmm(right.square().sum(1), left, right.T, alpha=-2)
+        step(squares + left.square().sum(1, keepdim=True), queries, others[None])
+
+    if len(rows) > LARGE_TABLE and time.monotonic() < deadline:
+        chosen = random.choice(pool, LARGE_TABLE)
+        scaled = (points * log_weights.exp()[features]).detach().numpy()
+        with tempfile.TemporaryDirectory(prefix="tabgraph-") as folder:
+            index = Index.build(scaled, origins, origins.id, 64, None, seed, Path(folder, "index"))
+            nearest = index.search_in_parallel(scaled[chosen], origins.take(chosen), 64, 10_000).ids
+        for _ in range(200):
+            if time.monotonic() > deadline:
+                break
+            batch = random.integers(len(chosen), size=256)
+            gaps = points.numpy().take(nearest[batch], axis=0) - points.numpy()[chosen[batch], None]
+            squares = torch.from_numpy(gaps).square_() @ (2 * log_weights).exp()[features]
+            step(squares, chosen[batch], nearest[batch])
+    return replace(plain, weights=log_weights.detach().exp().numpy())
+
+
+def _with_rare_classes_repeated(target: np.ndarray, classes: int) -> np.ndarray:
+    """Row positions to draw from, such that every batch has some of a rare class."""
+    if not classes:
+        return np.arange(len(target))
+    share = np.bincount(target.astype(int))[target.astype(int)] / len(target)
+    return np.repeat(np.arange(len(target)), np.ceil(min(RARE, 0.2 / classes) / share).astype(int))

@@ -1,0 +1,28 @@
+"""Running numbered pieces of work, on threads here or on a cluster's workers."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import joblib
+
+T = TypeVar("T")
+
+Mapper = Callable[[Callable[[int], Any], range], Iterable[Any]]
+"""Like `map`. The function can be pickled, and does no harm if it runs twice."""
+
+
+def thread_count() -> int:
+    """OpenMP's setting, so that torch, FAISS and the scan all keep to the same cores."""
+    return int(os.environ.get("OMP_NUM_THREADS") or joblib.cpu_count())
+
+
+def on_threads(function: Callable[[Any], T], pieces: Iterable[Any]) -> Iterator[T]:
+    """The default mapper. The scan releases the GIL, so threads run it in parallel."""
+    pieces = list(pieces)
+    if len(pieces) == 1:
+        yield function(pieces[0])
+        return
+    with ThreadPoolExecutor(thread_count()) as pool:
+        yield from pool.map(function, pieces)

@@ -1,0 +1,160 @@
+"""The compiled search: each query scans only the cells that could hold a nearer row."""
+
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import register_jitable
+
+from tabgraph.graph.tiles import TILE, tile_distances
+
+BLOCK = 256  # queries that share a pass over a cell, while it is in the cache
+
+
+class Cells(NamedTuple):
+    """An inverted file: the points of each k-means cell, stored together in tiles."""
+
+    centres: np.ndarray  # (cells, dimensions)
+    centre_tiles: np.ndarray
+    starts: np.ndarray  # each cell's first tile, and the end
+    tiles: np.ndarray
+    ids: np.ndarray  # (tiles, 64) row ids; -1 for filling
+
+
+class Origins(NamedTuple):
+    """Where rows come from, which limits whose labels they may see."""
+
+    id: np.ndarray  # among the stored rows; -1 for a new row
+    group: np.ndarray  # 0 for no group
+    time: np.ndarray  # NaN for no time
+
+    @classmethod
+    def of(cls, ids: np.ndarray) -> "Origins":
+        return cls(ids.astype(np.int64), np.zeros(len(ids), np.uint64), np.full(len(ids), np.nan))
+
+    def take(self, which: Any) -> "Origins":
+        return Origins(*(field[which] for field in self))
+
+
+@register_jitable
+def may_see(rows: Origins, row: Any, others: Origins, other: Any) -> Any:
+    """The one rule against leaks: never itself, never its own group, and only earlier rows."""
+    return (
+        (rows.id[row] != others.id[other])
+        & ((rows.group[row] == 0) | (rows.group[row] != others.group[other]))
+        & np.logical_not(others.time[other] >= rows.time[row])
+    )
+
+
+@numba.njit(cache=True, nogil=True)
+def nearest_cells(centre_tiles: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    homes = np.zeros(len(queries), np.int64)
+    found = np.empty(TILE, np.float32)
+    for query in range(len(queries)):
+        least = np.float32(np.inf)
+        for tile in range(len(centre_tiles)):
+            if tile_distances(centre_tiles, tile, queries, query, least, found):
+                lane = found.argmin()
+                least, homes[query] = found[lane], tile * TILE + lane
+    return homes
+
+
+@numba.njit(cache=True, nogil=True)
+def scan(
+    cells: Cells,
+    stored: Origins,
+    queries: np.ndarray,
+    origins: Origins,
+    homes: np.ndarray,
+    k: int,
+    reach: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Ids and squared distances of the k nearest rows, for queries sorted by their home cell.
+
+    Cells are visited in order of distance from the home cell. One is skipped if its border with
+    the home cell lies beyond `reach` times the query's current k-th distance, so 1 is exact.
+    """
+    ids = np.full((len(queries), k), -1, np.int32)
+    squares = np.full((len(queries), k), np.inf, np.float32)
+    between = np.empty(len(cells.centre_tiles) * TILE, np.float32)
+    centres = np.zeros((1, queries.shape[1], TILE), np.float32)
+    to_centres = np.empty((BLOCK, TILE), np.float32)
+    found = np.empty(TILE, np.float32)
+    to_home, limit = np.empty(BLOCK, np.float32), np.empty(BLOCK, np.float32)
+    awake, visitors = np.empty(BLOCK, np.int64), np.empty(BLOCK, np.int64)
+    first = 0
+    while first < len(queries):
+        home = homes[first]
+        size = np.searchsorted(homes[first : first + BLOCK], home, side="right")
+        for tile in range(len(cells.centre_tiles)):
+            tile_distances(cells.centre_tiles, tile, cells.centres, home, 0, between[tile * TILE :])
+        between[home] = -1
+        order = np.argsort(between[: len(cells.centres)])
+        between[home] = 0
+        awake[:size] = np.arange(size)
+        limit[:size] = np.inf  # the square of twice the distance that a query reaches
+        active = size
+        for start in range(0, len(order), TILE):
+            group = order[start : start + TILE]
+            if start:
+                gap = np.sqrt(between[group[0]])
+                active = _keep_awake(awake, active, gap, to_home, limit)
+            if not active:
+                break
+            for lane, cell in enumerate(group):
+                for dimension in range(queries.shape[1]):
+                    centres[0, dimension, lane] = cells.centres[cell, dimension]
+            for slot in awake[:active]:
+                tile_distances(centres, 0, queries, first + slot, 0, to_centres[slot])
+            if not start:
+                to_home[:size] = to_centres[:size, 0]
+            for lane, cell in enumerate(group):
+                count = 0
+                for index in range(active):
+                    slot = awake[index]
+                    excess = max(to_centres[slot, lane] - to_home[slot], np.float32(0))
+                    visitors[count] = slot
+                    count += not excess * excess > limit[slot] * between[cell]
+                for tile in range(cells.starts[cell], cells.starts[cell + 1]):
+                    for index in range(count):
+                        query = first + visitors[index]
+                        cutoff = squares[query, k - 1]
+                        if cutoff == 0:  # k copies of itself: nothing can be nearer
+                            continue
+                        nearer = tile_distances(cells.tiles, tile, queries, query, cutoff, found)
+                        while nearer:
+                            point = trailing_zeros(nearer)
+                            nearer &= nearer - np.uint64(1)
+                            other, square = cells.ids[tile, point], found[point]
+                            if square < squares[query, k - 1] and may_see(
+                                origins, query, stored, other
+                            ):
+                                _insert(ids, squares, query, other, square)
+                for index in range(count):
+                    slot = visitors[index]
+                    limit[slot] = 4 * reach * reach * squares[first + slot, k - 1]
+        first += size
+    return ids, squares
+
+
+@numba.njit(cache=True, nogil=True)
+def _keep_awake(
+    awake: np.ndarray, active: int, gap: float, to_home: np.ndarray, limit: np.ndarray
+) -> int:
+    """Drop the queries that cannot reach any cell whose centre is `gap` or more from home."""
+    kept = 0
+    for index in range(active):
+        slot = awake[index]
+        awake[kept] = slot
+        kept += not gap - 2 * np.sqrt(to_home[slot]) > np.sqrt(limit[slot])
+    return kept
+
+
+@numba.njit(inline="always")
+def _insert(ids: np.ndarray, squares: np.ndarray, query: int, other: int, square: float) -> None:
+    place = ids.shape[1] - 1
+    while place and squares[query, place - 1] > square:
+        squares[query, place], ids[query, place] = squares[query, place - 1], ids[query, place - 1]
+        place -= 1
+    squares[query, place], ids[query, place] = square, other

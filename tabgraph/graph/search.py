@@ -1,0 +1,55 @@
+"""Every stored row's nearest rows, found in partitions that any worker can take."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from tabgraph.files import array_writer, load_array, load_arrays, save_arrays
+from tabgraph.graph.index import Index, Neighbours
+from tabgraph.graph.partitions import Mapper
+from tabgraph.graph.tiles import TILE
+from tabgraph.progress import Progress
+from tabgraph.table.rows import spans
+
+
+def search_stored_rows(folder: Path, k: int, mapper: Mapper, progress: Progress) -> Neighbours:
+    """Search `folder/index` for each of its own rows, which are in `folder/points.npy`.
+
+    A partition is a run of neighbouring cells' rows, and it looks into any cell that it needs.
+    Finished partitions stay in the folder, so a second attempt does only the rest.
+    """
+    index = Index.load(folder / "index")
+    tiles = len(index.cells.ids)
+    size = int(np.clip(tiles // 32, 16, 2_048))
+    count = max(1, -(-tiles // size))
+    work = partial(_search_partition, folder.resolve(), k, size)
+    for done, _ in enumerate(mapper(work, range(count)), 1):
+        progress("graph", done / count)
+
+    parts = [load_arrays(folder / "partitions" / str(number)) for number in range(count)]
+    length = len(index.stored.id)
+    for name, missing in (("ids", -1), ("distances", np.inf)):
+        with array_writer(folder / "neighbours" / f"{name}.npy", length) as append:
+            for span in spans(length, 2**20):
+                block = np.full((len(range(length)[span]), k), missing, parts[0][name].dtype)
+                for part in parts:
+                    inside = slice(*np.searchsorted(part["rows"], [span.start, span.stop]))
+                    block[part["rows"][inside] - span.start] = part[name][inside]
+                append(block)
+    return Neighbours(**load_arrays(folder / "neighbours"))
+
+
+def _search_partition(folder: Path, k: int, size: int, number: int) -> None:
+    out = folder / "partitions" / str(number)
+    if out.exists():
+        return
+    index = Index.load(folder / "index")
+    slots = index.cells.ids[number * size : (number + 1) * size].ravel()
+    filled = np.flatnonzero(slots >= 0)
+    filled = filled[np.argsort(slots[filled])]
+    rows = slots[filled]
+    homes = np.searchsorted(index.cells.starts, number * size + filled // TILE, side="right") - 1
+    queries = load_array(folder / "points.npy")[rows]
+    found = index.search(queries, index.stored.take(rows), k, homes)
+    save_arrays(out, {"rows": rows, **found._asdict()})

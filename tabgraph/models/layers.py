@@ -1,0 +1,130 @@
+"""Layers that both networks use."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from tabgraph.table.rows import Rows
+
+UNKNOWN_RATE = 0.02
+NOISE_POOL = 2**20
+
+
+class StackedLinear(nn.Module):
+    """Independent linear maps, run as one product: (stack, rows, inputs) or (rows, inputs) in."""
+
+    def __init__(self, stack: int, inputs: int, outputs: int, gain: float = 1.0) -> None:
+        super().__init__()
+        bound = gain / math.sqrt(max(inputs, 1))
+        self.weight = nn.Parameter(torch.empty(stack, inputs, outputs).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(stack, 1, outputs).uniform_(-bound, bound))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.baddbmm(self.bias, x.expand(len(self.weight), -1, -1), self.weight)
+
+
+class Dropout(nn.Module):
+    """Dropout with masks cut from one long mask: on a CPU, drawing them costs more than a layer."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+        self.mask = torch.empty(0)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and self.rate):
+            return x
+        if len(self.mask) < x.numel() + NOISE_POOL:
+            draws = torch.rand(x.numel() + NOISE_POOL, generator=torch.Generator().manual_seed(0))
+            self.mask = ((draws >= self.rate) / (1 - self.rate)).to(x.device)
+        start = int(torch.randint(NOISE_POOL, ()))
+        return x * self.mask[start : start + x.numel()].view(x.shape)
+
+
+def perceptrons(members: int, inputs: int, width: int, layers: int, dropout: float) -> nn.Module:
+    """An ensemble of MLPs, giving (members, rows, width)."""
+    drop, stack = Dropout(dropout), nn.Sequential()
+    for size in [inputs] + [width] * (layers - 1):
+        stack.extend([StackedLinear(members, size, width), nn.ReLU(inplace=True), drop])
+    return stack
+
+
+class FeatureEmbedding(nn.Module):
+    """A vector for each category, and a piecewise-linear curve for each many-valued number.
+
+    A curve is the running sum of learned steps, which keeps it smooth, plus a learned value at
+    each knot, which lets one exact value differ from those around it.
+    """
+
+    curved: Tensor
+    knots: Tensor
+    offsets: Tensor
+
+    def __init__(self, curved: int, knots: int, levels: list[int], width: int) -> None:
+        super().__init__()
+        self.register_buffer("curved", torch.zeros(curved, dtype=torch.long))
+        self.register_buffer("knots", torch.zeros(curved, knots))
+        self.register_buffer("offsets", torch.tensor([0, *levels]).cumsum(0)[:-1])
+        self.steps = nn.Parameter(torch.zeros(curved, knots, width))
+        self.spikes = nn.Parameter(torch.zeros(curved, knots, width))
+        self.categories = nn.Parameter(torch.zeros(sum(levels), width))
+        with torch.no_grad():
+            for start, count in zip(self.offsets.tolist(), levels, strict=True):
+                self.categories[start : start + count].normal_(std=0.5 if count <= 32 else 0.02)
+
+    def place_knots(self, knots: dict[int, np.ndarray]) -> None:
+        self.curved[:] = torch.tensor(list(knots), dtype=torch.long)
+        self.knots.fill_(1e9)  # Unused knots lie beyond any value, so the curve ends flat.
+        for row, values in zip(self.knots, knots.values(), strict=True):
+            row[: len(values)] = torch.from_numpy(values)
+
+    def forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
+        """(curved numbers + categories, rows, width)."""
+        features, count, width = self.steps.shape
+        values = numbers.T[self.curved]
+        upper = torch.searchsorted(self.knots, values).clamp(1, count - 1)
+        low, high = self.knots.gather(1, upper - 1), self.knots.gather(1, upper)
+        along = ((values - low) / (high - low)).clamp(0, 1)
+        used = (self.knots < 1e9).sum(1)[:, None, None]
+        curves = self.steps.cumsum(1) * (STEP / used**POW)
+        table = (curves - curves.mean(1, keepdim=True) + SPIKE * self.spikes).view(-1, width)
+        upper += count * torch.arange(features, device=upper.device)[:, None]
+        curved = _look_up(table, upper - 1).lerp(_look_up(table, upper), along[..., None])
+        if self.training:  # Teaches the code that an unseen category will get.
+            codes = codes * (torch.rand(codes.shape, device=codes.device) > UNKNOWN_RATE)
+        return torch.cat([curved, _look_up(self.categories, (codes + self.offsets).T)])
+
+
+import os
+
+STEP, POW, SPIKE, KN = (
+    float(os.environ.get(n, d)) for n, d in (("STEP", 1), ("POW", 0.5), ("SPIKE", 1), ("KN", 100))
+)
+
+
+def _look_up(table: Tensor, index: Tensor) -> Tensor:
+    if table.is_cuda:  # There, only this one's gradient is repeatable.
+        return functional.embedding(index, table)
+    return table.index_select(0, index.flatten()).view(*index.shape, table.shape[1])
+
+
+def choose_knots(rows: Rows) -> dict[int, np.ndarray]:
+    """Knots for each number with more than two values, as many as the rows can support."""
+    sample = rows.sample(50_000).numbers
+    count = int(np.clip(len(sample) // KN, 4, 128))
+    if sample.shape[1] > len(sample) // 4:
+        return {}
+    knots = {}
+    shares = np.linspace(0, 1, count // 2 + 1)
+    for feature, column in enumerate(np.sort(np.ascontiguousarray(sample.T))):
+        distinct = column[np.append(True, np.diff(column) > 0)]
+        if len(distinct) > count:
+            # Quantiles of the distinct values too: one common value would take all the others.
+            picks = [v[(shares * (len(v) - 1)).round().astype(int)] for v in (column, distinct)]
+            distinct = np.union1d(*picks)
+        if len(distinct) > 2:
+            knots[feature] = distinct
+    return knots

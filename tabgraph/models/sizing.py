@@ -1,0 +1,43 @@
+"""The settings that the user left open, chosen from the table's size alone."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tabgraph.config.models import GcnSettings, Table2GraphSettings, TrainingSettings
+
+S = TypeVar("S", bound=TrainingSettings)
+ROWS = [100, 1_000, 5_000, 30_000, 400_000, 5_000_000]
+
+
+def size_gcn(settings: GcnSettings, rows: int) -> GcnSettings:
+    return _filled(
+        settings,
+        epochs=settings.effort * _at(rows, [100, 60, 60, 25, 8, 1]),
+        batch_size=_power_of_two(_at(rows, [32, 64, 128, 256, 1_024, 1_024])),
+        width=_power_of_two(_at(rows, [64, 64, 128, 128, 256, 256])),
+        members=round(_at(rows, [8, 8, 4, 4, 1, 1])),
+        dropout=_at(rows, [0.2, 0.2, 0.15, 0.1, 0, 0]) if rows < 200_000 else 0,
+    )
+
+
+def size_table2graph(settings: Table2GraphSettings, rows: int) -> Table2GraphSettings:
+    return _filled(
+        settings,
+        epochs=settings.effort * _at(rows, [100, 60, 40, 20, 3, 1]),
+        batch_size=_power_of_two(_at(rows, [32, 64, 128, 256, 512, 1_024])),
+        dropout=_at(rows, [0.2, 0.2, 0.1, 0.1, 0, 0]),
+    )
+
+
+def _filled(settings: S, **chosen: Any) -> S:
+    unset = {name: value for name, value in chosen.items() if getattr(settings, name) is None}
+    return settings.model_copy(update=unset)
+
+
+def _at(rows: int, values: list[float]) -> float:
+    return float(np.interp(np.log(rows), np.log(ROWS), values))
+
+
+def _power_of_two(value: float) -> int:
+    return 2 ** round(np.log2(value))

@@ -1,0 +1,120 @@
+"""Blend the trained networks into one model, and score it on the held-out rows."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from tabgraph.config import Settings
+from tabgraph.errors import InputError
+from tabgraph.files import load_array
+from tabgraph.graph.partitions import Mapper, on_threads
+from tabgraph.models.blend import choose_threshold, fit_blend
+from tabgraph.models.catalogue import load_network
+from tabgraph.models.network import Batch
+from tabgraph.models.scores import constant_outputs, scores
+from tabgraph.models.table2graph import Table2Graph
+from tabgraph.models.training import choose_device
+from tabgraph.stages.graph import load_graph
+from tabgraph.stages.plan import AUTO_COLUMNS
+from tabgraph.stages.summary import Summary, summarised
+from tabgraph.table.dataset import Dataset
+from tabgraph.table.rows import Rows
+from tabgraph.trained.columns import ColumnLinks
+from tabgraph.trained.model import Model
+
+BLENDED_ROWS = 50_000
+TESTED_ROWS = 200_000
+LINK_CHECK_ROWS = 1_024
+
+Blend = dict[str, np.ndarray]
+
+
+def assemble(
+    dataset: Path,
+    trained: dict[str, Path],
+    graph: Path | None,
+    settings: Settings,
+    out: Path,
+    mapper: Mapper = on_threads,
+    hold_validation_rows: bool = True,
+) -> None:
+    """Save the model at `out/model`.
+
+    Once the validation rows have stopped, blended and calibrated it, they join the graph as
+    neighbours, unless `hold_validation_rows` is off.
+    """
+    with summarised(out) as summary:
+        data, device = Dataset.load(dataset), choose_device(settings.device)
+        networks = {name: load_network(name, folder).to(device) for name, folder in trained.items()}
+        seen = load_array(dataset / "seen.npy")
+        model = Model(settings, data.encoder, networks, {}, seen, load_graph(graph, data))
+
+        valid = data.valid.sample(BLENDED_ROWS)
+        heads = _heads(model, valid)
+        blends = {name: _fit(model, heads, valid, [name]) for name in networks}
+        blends["blend"] = _fit(model, heads, valid, list(networks))
+        model = _with_threshold(replace(model, blend=blends["blend"]), heads, valid)
+        summary.figures |= _figures("valid", model, heads, valid, blends, data.train)
+
+        if model.graph and hold_validation_rows and len(data.valid):
+            model = model.holding(data.train + data.valid, mapper, out)
+        test = data.test.sample(TESTED_ROWS)
+        summary.figures |= _figures("test", model, _heads(model, test), test, blends, data.train)
+        _with_columns(model, valid, summary, out).save(out / "model")
+
+
+def _heads(model: Model, rows: Rows) -> dict[str, np.ndarray]:
+    batch = Batch.of_new(rows, model.graph)
+    return {name: network.heads(batch) for name, network in model.networks.items()}
+
+
+def _fit(model: Model, heads: dict[str, np.ndarray], valid: Rows, names: list[str]) -> Blend:
+    trusts = [model.networks[name].trust for name in names]
+    stacked = np.hstack([heads[name] for name in names])
+    weights, _ = fit_blend(stacked, valid, np.hstack(trusts) / len(names))
+    return dict(zip(names, np.split(weights, np.cumsum([*map(len, trusts)])[:-1]), strict=True))
+
+
+def _with_threshold(model: Model, heads: dict[str, np.ndarray], valid: Rows) -> Model:
+    metric = model.settings.threshold_metric
+    if not metric:
+        return model
+    if model.encoder.classes != 2:
+        raise InputError("Setting 'threshold_metric' needs a target with two classes.")
+    probabilities = model.blended(heads, model.blend)[:, 1]
+    return replace(model, threshold=choose_threshold(probabilities, valid, metric))
+
+
+def _figures(
+    side: str,
+    model: Model,
+    heads: dict[str, np.ndarray],
+    rows: Rows,
+    blends: dict[str, Blend],
+    train: Rows,
+) -> dict[str, float]:
+    if not len(rows):
+        return {}
+    outputs = {name: model.blended(heads, blend) for name, blend in blends.items()}
+    outputs["constant"] = constant_outputs(train, model.encoder, len(rows))
+    return {
+        f"{side}_{name}_{score}": value
+        for name, output in outputs.items()
+        for score, value in scores(output, rows, model.encoder, model.threshold).items()
+    }
+
+
+def _with_columns(model: Model, valid: Rows, summary: Summary, out: Path) -> Model:
+    network = model.networks.get("table2graph")
+    if not isinstance(network, Table2Graph):
+        if model.settings.model == "auto":
+            summary.notes.append(f"Table2Graph was left out: over {AUTO_COLUMNS} columns.")
+        return model
+    columns = ColumnLinks.measure(network, valid.sample(LINK_CHECK_ROWS), model.encoder)
+    pl.DataFrame(columns.adjacency, model.column_names, orient="row").write_parquet(
+        out / "adjacency.parquet"
+    )
+    columns.pairs(model.column_names).write_parquet(out / "interactions.parquet")
+    return replace(model, columns=columns)

@@ -1,0 +1,94 @@
+"""Train the row-graph network and the column-graph network."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from tabgraph.config import Settings
+from tabgraph.errors import InputError
+from tabgraph.graph.rowgraph import RowGraph
+from tabgraph.models.blend import fit_blend
+from tabgraph.models.catalogue import make_network, save_network
+from tabgraph.models.gcn import VoteGcn
+from tabgraph.models.layers import choose_knots
+from tabgraph.models.network import Batch, Network, Shape
+from tabgraph.models.sizing import size_gcn, size_table2graph
+from tabgraph.models.training import choose_device, train
+from tabgraph.progress import Progress, silent
+from tabgraph.stages.graph import load_graph
+from tabgraph.stages.plan import training_seconds
+from tabgraph.stages.summary import summarised
+from tabgraph.table.dataset import Dataset
+
+VALIDATED_ROWS = 16_384
+
+
+def train_gcn(
+    dataset: Path, graph: Path, settings: Settings, out: Path, progress: Progress = silent
+) -> None:
+    if settings.gcn.architecture == "paper" and not settings.graph.k:
+        raise InputError("The paper's GCN needs a graph: set graph.k to 1 or more.")
+    _train("gcn", dataset, graph, settings, out, progress)
+
+
+def train_table2graph(
+    dataset: Path, settings: Settings, out: Path, progress: Progress = silent
+) -> None:
+    _train("table2graph", dataset, None, settings, out, progress)
+
+
+def _train(
+    name: str, dataset: Path, linked: Path | None, settings: Settings, out: Path, progress: Progress
+) -> None:
+    with summarised(out) as summary:
+        data = Dataset.load(dataset)
+        graph = load_graph(linked, data)
+        network = _untrained(name, data, graph, settings).to(choose_device(settings.device))
+        sampled = graph.sampled(settings.gcn.fanout) if graph else None
+        valid = Batch.of_new(data.valid.sample(VALIDATED_ROWS), graph)
+
+        def validate(candidate: Network) -> float:
+            # After calibration, which would mend mere overconfidence.
+            return fit_blend(candidate.heads(valid), valid.rows, np.array(candidate.trust))[1]
+
+        curves = train(
+            network,
+            lambda positions: network.loss(Batch.of_stored(data.train, positions, sampled)),
+            validate,
+            data.train.labelled,
+            network.settings,
+            settings.seed,
+            out / "checkpoint.pt",
+            training_seconds(name, dataset, linked, settings),
+            partial(progress, name),
+        )
+        save_network(network, name, out)
+        (out / "checkpoint.pt").unlink(missing_ok=True)
+        summary.curves |= {f"{name}_{curve}": values for curve, values in curves.items()}
+
+
+def _untrained(name: str, data: Dataset, graph: RowGraph | None, settings: Settings) -> Network:
+    encoder, rows = data.encoder, len(data.train.labelled)
+    knots = choose_knots(data.train)
+    columns = np.append(encoder.number_columns, encoder.code_columns)
+    shape = Shape(
+        numbers=data.train.numbers.shape[1],
+        levels=encoder.vocabulary.levels.tolist(),
+        outputs=encoder.classes or 1,
+        curved=len(knots),
+        knots=max(map(len, knots.values()), default=2),
+        dimensions=graph.points.shape[1] if graph else 0,
+        nodes=np.searchsorted(encoder.used_columns, columns).tolist(),
+    )
+    sized = (
+        size_gcn(settings.gcn, rows)
+        if name == "gcn"
+        else size_table2graph(settings.table2graph, rows)
+    )
+    network = make_network(shape, sized, settings.seed)
+    if hasattr(network, "embedding"):
+        network.embedding.place_knots(knots)
+    if isinstance(network, VoteGcn) and graph:
+        network.vote.adapt(graph)
+    return network

@@ -1,0 +1,61 @@
+"""Encoded rows: what the graph and the networks see of a table."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from tabgraph.files import load_arrays, save_arrays
+
+
+@dataclass(frozen=True)
+class Rows:
+    numbers: np.ndarray  # (n, p) float32, standardised
+    codes: np.ndarray  # (n, c) int32; 0 is a rare or unknown category
+    target: np.ndarray  # float32 class index or standardised value; NaN if unlabelled
+    weight: np.ndarray  # float32
+    group: np.ndarray  # uint64; 0 for no group
+    time: np.ndarray  # float64; NaN for no time
+    key: np.ndarray  # UTF-8 bytes; empty for no key
+    digest: np.ndarray  # uint64 of the key, or else of the features
+    position: np.ndarray  # int64, in the table that the row came from
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    def __getitem__(self, which: slice | np.ndarray) -> Self:
+        return type(self)(**{name: array[which] for name, array in vars(self).items()})
+
+    def __add__(self, other: Self) -> Self:
+        pairs = {name: (array, getattr(other, name)) for name, array in vars(self).items()}
+        return type(self)(**{name: np.concatenate(pair) for name, pair in pairs.items()})
+
+    @property
+    def labelled(self) -> np.ndarray:
+        """The positions of the rows whose labels count."""
+        return np.flatnonzero(~np.isnan(self.target) & (self.weight > 0))
+
+    def sample(self, size: int, seed: int = 0) -> Self:
+        """At most `size` of the labelled rows."""
+        return self[subset(self.labelled, size, seed)]
+
+    def save(self, folder: Path) -> None:
+        save_arrays(folder, vars(self))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(**load_arrays(folder))
+
+
+def subset(positions: np.ndarray, size: int, seed: int = 0) -> np.ndarray:
+    """At most `size` of the positions, at random and in order."""
+    if len(positions) <= size:
+        return positions
+    return np.sort(np.random.default_rng(seed).choice(positions, size, replace=False))
+
+
+def spans(length: int, size: int) -> Iterator[slice]:
+    """Slices of at most `size` that cover the length; one empty slice if there is nothing."""
+    return (slice(start, start + size) for start in range(0, max(length, 1), size))

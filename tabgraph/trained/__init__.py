@@ -1,0 +1,1 @@
+"""Trained models: predicting with them, changing their rows, and their folders on disk."""
