@@ -1,35 +1,107 @@
 """From `X`, `y` and `sample_weight` to the one table that the stages take."""
 
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
+from sklearn.exceptions import DataConversionWarning
 
+from tabgraph.config.table import Task
 from tabgraph.errors import InputError
-from tabgraph.table.read import to_frame
+from tabgraph.table.frames import array_names, as_array, to_frame, to_series
+from tabgraph.table.names import respellings
+from tabgraph.table.schema import Schema
 
 WEIGHT = "sample_weight"
 
 
-def target_name(features: pl.DataFrame, y: Any) -> str:
+def training_table(X: Any, y: Any, weight: Any, task: Task) -> tuple[pl.DataFrame, str]:
+    """The table to train on, and the name that its target has there."""
+    features = to_frame(X)
+    if not features.height or not features.width:
+        raise InputError(f"Found a table of shape {features.shape}: there is nothing to train on.")
+    labels = _column(y, "y", features.height)
+    if task == "classification" and labels.dtype.is_float():
+        values = labels.drop_nulls().drop_nans()
+        if (values % 1 != 0).any() and values.is_finite().all():
+            raise InputError("Unknown label type: continuous. TabGraphRegressor predicts numbers.")
+    name = _target_name(features, y, labels)
+    table = features.hstack([labels.alias(name)])
+    if weight is not None:
+        if WEIGHT in table.columns:
+            raise InputError(f"X has a column {WEIGHT!r}; drop it, or pass no {WEIGHT}.")
+        table = table.hstack([_column(weight, WEIGHT, features.height)])
+    return table, name
+
+
+def validation_table(
+    eval_set: Any, training: pl.DataFrame, target: str, owner: str
+) -> pl.DataFrame:
+    if isinstance(eval_set, list) and len(eval_set) == 1:
+        eval_set = eval_set[0]  # as the boosting libraries take it
+    if not isinstance(eval_set, tuple | list) or len(eval_set) != 2:
+        raise InputError("eval_set must be one pair, (X_valid, y_valid).")
+    names = training.columns[: training.columns.index(target)]
+    features = _named(eval_set[0], names, owner).drop(
+        pl.selectors.by_name(target, require_all=False)
+    )
+    if not features.height:
+        raise InputError("eval_set has no rows.")
+    return features.hstack([_column(eval_set[1], "y_valid", features.height).alias(target)])
+
+
+def prediction_table(X: Any, schema: Schema, owner: str) -> pl.DataFrame:
+    return _named(X, input_names(schema), owner)
+
+
+def input_names(schema: Schema) -> list[str]:
+    """The columns of X."""
+    return [c.name for c in schema.columns if (c.name, c.role) != (WEIGHT, "weight")]
+
+
+def _named(X: Any, names: Sequence[str], owner: str) -> pl.DataFrame:
+    """Columns are matched by name if both tables have names, and otherwise by position."""
+    frame = to_frame(X)
+    unnamed = isinstance(X, np.ndarray) or not (hasattr(X, "columns") or isinstance(X, Mapping))
+    by_position = (unnamed and frame.columns == array_names(frame.width)) or (
+        list(names) == array_names(len(names)) and set(names).isdisjoint(frame.columns)
+    )
+    if not by_position:
+        return frame.rename(respellings(frame.columns, names))
+    if frame.width != len(names):
+        raise InputError(
+            f"X has {frame.width} features, but {owner} is expecting {len(names)} features "
+            "as input."
+        )
+    return frame.rename(dict(zip(frame.columns, names, strict=True)))
+
+
+def _column(values: Any, name: str, rows: int) -> pl.Series:
+    if values is None:
+        raise InputError("Training requires y to be passed, but the target y is None.")
+    if not isinstance(values, pl.Series):
+        # Through objects, a pandas categorical of numbers keeps numbers as its labels.
+        extension = hasattr(values, "iloc") and not isinstance(values.dtypes, np.dtype)
+        values = as_array(values.astype(object) if extension else values)
+        if values.ndim == 2 and values.shape[1] == 1:
+            message = "A column-vector y was passed when a 1d array was expected."
+            warnings.warn(message, DataConversionWarning, stacklevel=4)
+            values = values[:, 0]
+        if values.ndim != 1:
+            raise InputError(f"{name} should be a 1d array, not one of shape {values.shape}.")
+    if len(values) != rows:
+        raise InputError(f"X has {rows:,} rows, but {name} has {len(values):,}.")
+    return to_series(name, values)
+
+
+def _target_name(features: pl.DataFrame, y: Any, labels: pl.Series) -> str:
     name = getattr(y, "name", None)
-    if isinstance(name, str) and name in features.columns:
-        raise InputError(f"The target {name!r} is also a column of X. Drop it from X.")
     name = name if isinstance(name, str) and name else "target"
-    while name in features.columns:
+    # The name alone is no proof: y = X["a"] > 0 keeps it.
+    if name in features.columns and features[name].to_list() == labels.to_list():
+        raise InputError(f"The target {name!r} is also a column of X. Drop it from X.")
+    while name in (*features.columns, WEIGHT):
         name += "_"
     return name
-
-
-def labelled_table(features: pl.DataFrame, y: Any, name: str, weight: Any = None) -> pl.DataFrame:
-    columns = {name: y} if weight is None else {name: y, WEIGHT: weight}
-    for column, values in columns.items():
-        series = (
-            values
-            if isinstance(values, pl.Series)
-            else to_frame(np.asarray(values).reshape(-1, 1)).to_series()
-        )
-        if len(series) != features.height:
-            raise InputError(f"X has {features.height} rows, but {column} has {len(series)}.")
-        features = features.with_columns(series.alias(column))
-    return features

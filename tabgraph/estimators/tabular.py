@@ -13,10 +13,16 @@ from sklearn.utils.validation import check_is_fitted
 from tabgraph.config import Settings, make_settings
 from tabgraph.config.presets import Preset
 from tabgraph.config.table import Task
-from tabgraph.estimators.inputs import WEIGHT, labelled_table, target_name
+from tabgraph.estimators.inputs import (
+    WEIGHT,
+    input_names,
+    prediction_table,
+    training_table,
+    validation_table,
+)
 from tabgraph.models.blend import chosen_classes
 from tabgraph.stages.fit import fit_and_summarise
-from tabgraph.table.read import to_frame
+from tabgraph.table.frames import array_names
 from tabgraph.trained.columns import ColumnLinks
 from tabgraph.trained.model import Model
 
@@ -65,12 +71,10 @@ class TabGraphEstimator(BaseEstimator):
         The rows of `eval_set` only stop, calibrate and blend. Without it, a fifth of X does that,
         and afterwards joins the graph.
         """
-        features = to_frame(X)
-        name = target_name(features, y)
-        table = labelled_table(features, y, name, sample_weight)
-        validation = (
-            None if eval_set is None else labelled_table(to_frame(eval_set[0]), eval_set[1], name)
-        )
+        table, name = training_table(X, y, sample_weight, self.task)
+        validation = None
+        if eval_set is not None:
+            validation = validation_table(eval_set, table, name, type(self).__name__)
         settings = self._settings(name, sample_weight is not None)
         model, self.summaries_ = fit_and_summarise(table.lazy(), settings, validation=validation)
         return self._adopt(model)
@@ -116,12 +120,20 @@ class TabGraphEstimator(BaseEstimator):
 
     def _adopt(self, model: Model) -> Self:
         self.model_ = model
-        self.n_features_in_ = len(model.column_names)
+        names = input_names(model.encoder.schema)
+        self.n_features_in_ = len(names)
+        vars(self).pop("feature_names_in_", None)
+        if names != array_names(len(names)):
+            self.feature_names_in_ = np.array(names, object)
         return self
 
-    def _outputs(self, X: Any) -> np.ndarray:
+    def _frame(self, X: Any) -> pl.DataFrame:
         check_is_fitted(self)
-        return self.model_.outputs(self.model_.encoder.encode_features(to_frame(X)))
+        return prediction_table(X, self.model_.encoder.schema, type(self).__name__)
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        frame = self._frame(X)
+        return self.model_.outputs(self.model_.encoder.encode_features(frame))
 
     def _columns(self) -> ColumnLinks:
         check_is_fitted(self)

@@ -1,40 +1,49 @@
 """Reading a table from a file, a folder or a glob of partitions."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from tabgraph.config import ReadSettings
+from tabgraph.config import make_settings
+from tabgraph.config.table import DataSettings, Kind, ReadSettings
 from tabgraph.errors import InputError
-from tabgraph.table.schema import Schema
+from tabgraph.table.features import as_floats
+from tabgraph.table.formats.files import table_files
+from tabgraph.table.formats.source import Source
+from tabgraph.table.frames import to_frame
+from tabgraph.table.schema import Schema, infer_schema
+from tabgraph.table.target import check_missing_codes
+
+__all__ = ["read_table", "scan_table", "scan_with_schema", "table_files", "to_frame"]
 
 
-def read_table(path: str | Path, **settings: Any) -> pl.DataFrame:
-    return scan_table(path, ReadSettings(**settings)).collect()
-
-
-def table_files(path: str | Path) -> list[Path]:
-    path = Path(path)
-    if not path.exists():
-        raise InputError(f"There is no file or folder {str(path)!r}.")
-    return sorted(path.iterdir()) if path.is_dir() else [path]
+def read_table(
+    path: str | Path, *, kinds: Mapping[str, Kind] | None = None, **settings: Any
+) -> pl.DataFrame:
+    """Read a table into typed columns. Takes `data.kinds`, and each `read` setting by its name."""
+    given = make_settings({"read": settings, "data": {"kinds": kinds or {}}})
+    return Source(path, given.read, given.data).read(eager=True)[0].collect()
 
 
 def scan_table(
     path: str | Path, settings: ReadSettings, schema: Schema | None = None
 ) -> pl.LazyFrame:
-    files = table_files(path)
-    if files[0].suffix == ".parquet":
-        return pl.scan_parquet(files, glob=False)
-    return pl.scan_csv(files, glob=False, infer_schema_length=None)
+    """A table that is checked but need not fit in memory. A `schema` decides names and types."""
+    return Source(path, settings, DataSettings(), schema).read()[0]
 
 
-def to_frame(X: Any) -> pl.DataFrame:
-    if isinstance(X, pl.DataFrame):
-        return X
-    if hasattr(X, "iloc"):
-        return pl.from_pandas(X.rename(columns=str))
-    array = np.asarray(X)
-    return pl.DataFrame(array, schema=[f"x{i}" for i in range(array.shape[1])], orient="row")
+def scan_with_schema(
+    path: str | Path, settings: ReadSettings, data: DataSettings
+) -> tuple[pl.LazyFrame, Schema]:
+    """A table to train on, and a schema that remembers how its file spells numbers and dates."""
+    rows, spellings = Source(path, settings, data).read()
+    if rows.head(1).collect().is_empty():
+        raise InputError(f"{str(path)!r} has the names of columns, but no rows.")
+    schema = infer_schema(rows, data, settings, spellings)
+    # Where the task is not given, inferring the target makes this check.
+    if data.target and data.task and rows.collect_schema()[data.target].is_numeric():
+        values = rows.select(pl.nth(schema.target_position)).collect().to_series()
+        check_missing_codes(data.target, as_floats(values), data)
+    return rows, schema

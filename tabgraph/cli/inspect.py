@@ -1,0 +1,93 @@
+"""`tabgraph inspect`: how each column of a table is read and used."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+from tabgraph.cli import options
+from tabgraph.cli.options import output, settings_from
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from tabgraph.table.schema import Column
+
+SHOWN_CELLS = 2_000_000
+
+
+def inspect(
+    table: Annotated[Path, Argument(metavar="TABLE", help="A file, folder or glob.")],
+    target: options.Target = None,
+    task: options.Task = None,
+    key: options.Key = None,
+    group: options.Group = None,
+    time: options.Time = None,
+    config: options.Config = None,
+    assignments: options.Set = None,
+) -> None:
+    """Show how each column of a table is read and used."""
+    import polars as pl
+    from rich.table import Table
+
+    from tabgraph.table.notes import table_notes
+    from tabgraph.table.read import scan_with_schema
+    from tabgraph.table.target import infer_target
+
+    data = {"target": target, "task": task, "key": key, "group": group, "time": time}
+    settings = settings_from(config, assignments, data=data)
+    rows, schema = scan_with_schema(table, settings.read, settings.data)
+    height, width = rows.select(pl.len()).collect().item(), len(schema.all_columns)
+    sample = rows.gather_every(-(-height * width // SHOWN_CELLS)).collect()
+    target_use, notes = "", []
+    if schema.target:
+        labels = rows.select(pl.nth(schema.target_position)).collect().to_series()
+        found = infer_target(labels, settings.data)
+        target_use = f"target: {f'{len(found.labels)} classes' if found.labels else 'regression'}"
+        notes = table_notes(sample, schema, found)
+
+    shown = Table("Column", "Read as", "Used as", "Missing", "Examples", box=None, pad_edge=False)
+    for column, values in zip(schema.all_columns, sample.get_columns(), strict=True):
+        shown.add_row(
+            _printable(column.name),
+            _read_as(column, values),
+            target_use if column is schema.target else _use(column),
+            f"{values.null_count() / len(values):.1%}" if values.has_nulls() else "",
+            _examples(values),
+        )
+    output.print(f"{height:,} rows, {width:,} columns")
+    output.print(shown, width=None if output.is_terminal else 1_000)
+    for note in notes:
+        output.print(note)
+    output.print("To change a choice: --set data.kinds.COLUMN=number|category|text|id|ignored|...")
+
+
+def _read_as(column: "Column", values: "pl.Series") -> str:
+    spelling = column.spelling
+    dtype = values.dtype if spelling.is_words else spelling.dtype
+    dtype = values.dtype if values.dtype.is_numeric() else dtype
+    details = {
+        "decimal comma": spelling.decimal == "," and spelling.type == "number",
+        "day first": spelling.day_first is True,
+        "month first": spelling.day_first is False,
+        f"in {spelling.unit}": spelling.unit,
+    }
+    return ", ".join([dtype.base_type().__name__, *(words for words, on in details.items() if on)])
+
+
+def _use(column: "Column") -> str:
+    if column.role != "feature":
+        return column.role
+    if column.kind == "id":
+        return "id, carried along"
+    return f"{column.kind} ({column.width} numbers)" if column.width > 1 else column.kind
+
+
+def _examples(values: "pl.Series") -> str:
+    first = dict.fromkeys(str(value)[:24] for value in values.drop_nulls().head(50).to_list())
+    return _printable(", ".join(list(first)[:3]))
+
+
+def _printable(text: str) -> str:
+    """A cell must not move the terminal's cursor."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

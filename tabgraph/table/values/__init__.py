@@ -1,0 +1,1 @@
+"""How numbers, dates and labels are spelt as text, and how to read them."""
