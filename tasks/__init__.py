@@ -1,1 +1,1 @@
-"""Prefect tasks: paths and settings in, paths out."""
+"""Prefect tasks: thin wrappers that give the library's stages retries, caching and tracking."""

@@ -1,9 +1,96 @@
 """Where a run gets its table, where it runs and how it is published."""
 
+import re
+from datetime import datetime
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Self
+from zoneinfo import available_timezones
+
+from cronsim import CronSim, CronSimError
+from pydantic import (
+    AfterValidator,
+    Field,
+    PlainSerializer,
+    PositiveFloat,
+    SecretStr,
+    model_validator,
+)
+
 from tabgraph.config.section import Section
+
+NAME_PATTERN = r"\w([\w .-]{0,98}\w)?"
+
+
+def redacted(address: str) -> str:
+    """Hide what a URL can carry of a secret: its password and its query string."""
+    if "://" not in address:
+        return address
+    address = re.sub(r"(://[^:/@]*:).*@", r"\1***@", address)
+    return address if address.startswith("s3://") else re.sub(r"\?.*", "?***", address)
+
+
+def _model_name(name: str) -> str:
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise ValueError("a name is up to 100 letters and digits, with . - _ or spaces inside")
+    return name
+
+
+# Every dump hides the password, so none reaches MLflow, Prefect or a saved model.
+Address = Annotated[str, PlainSerializer(redacted)]
+
+
+class Schedule(Section):
+    cron: str
+    timezone: str = "UTC"
+
+    @model_validator(mode="after")
+    def _is_readable(self) -> Self:
+        if self.timezone not in available_timezones():
+            raise ValueError(f"there is no time zone {self.timezone!r}")
+        try:
+            CronSim(self.cron, datetime.now())
+        except CronSimError as error:
+            raise ValueError(f"{self.cron!r} is not a cron expression ({error})") from None
+        return self
+
+
+class ScoringSettings(Section):
+    """A table for the champion to score on a schedule."""
+
+    source: Address = Field(repr=False)
+    query: str | None = None
+    out: Path
+    schedule: Schedule
+
+
+class CheckSettings(Section):
+    """How far a table may differ from the champion's, and a challenger's loss from its loss."""
+
+    min_row_share: float = Field(0.5, ge=0, le=1)
+    max_missing_jump: float = Field(0.2, gt=0, le=1)
+    max_drift: float | None = Field(None, gt=0)
+    loss_tolerance: float = Field(0.02, ge=0)
 
 
 class RunSettings(Section):
     """The top-level settings that only flows use. None of them changes what a stage computes."""
 
-    name: str | None = None
+    name: Annotated[str, AfterValidator(_model_name)] | None = None
+    source: Address | None = Field(None, repr=False)
+    query: str | None = None
+    window: Annotated[str, Field(pattern=r"^\d+(\.\d+)?[hdw]$")] | PositiveFloat | None = None
+    schedule: Schedule | None = None
+    scoring: ScoringSettings | None = None
+    checks: CheckSettings = CheckSettings()
+    webhook: SecretStr | None = None
+    keep_versions: int | None = Field(None, ge=2)
+    scheduler: str | None = None
+    workspace: Path | None = None
+
+
+def default_name(source: str, target: str) -> str:
+    """Name a model after its table (a database, for a query) and its target."""
+    parts = PurePosixPath(redacted(source).removesuffix("?***")).parts
+    table = next((part for part in reversed(parts) if not re.search(r"[*?@]", part)), "")
+    words = re.findall(r"\w+", f"{table.split('.')[0]} {target}")
+    return "-".join(words)[:100].strip("-") or "model"

@@ -1,0 +1,23 @@
+"""Batch scoring with the champion, for a schedule."""
+
+from pathlib import Path
+
+from prefect import flow
+
+from tabgraph.config import Settings
+from tabgraph.errors import InputError
+from tabgraph.flows.runs import alert_on_crash, loaded
+from tabgraph.operations.alerts import alerting
+from tabgraph.operations.request import model_name
+from tabgraph.tasks.scoring import score_with_champion
+
+
+@flow(name="tabgraph-score", persist_result=False, on_crashed=[alert_on_crash])
+def score(settings: Path | Settings) -> int:
+    """Score the table that the settings' `scoring` section names, and count its rows."""
+    settings = loaded(settings)
+    name = model_name(settings)
+    with alerting(settings, name):
+        if settings.scoring is None:
+            raise InputError("The settings have no 'scoring' section.")
+        return score_with_champion(name, settings.scoring, settings)

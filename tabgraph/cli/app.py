@@ -1,0 +1,46 @@
+"""The commands, and how a mistake or a fault ends one."""
+
+import sys
+
+import typer
+
+from tabgraph.cli import graph, inspect, nightly, predict, train, tune, versions
+from tabgraph.errors import InputError
+from tabgraph.services.environment import configure_libraries
+
+FAULT, MISTAKE = 1, 2
+
+app = typer.Typer(
+    help="Learn from a table as a graph of its rows and a graph of its columns.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command()(train.demo)
+app.command()(train.train)
+app.command()(predict.predict)
+app.command()(predict.export)
+app.command()(inspect.inspect)
+app.command()(tune.tune)
+app.command()(graph.graph)
+app.command()(nightly.ui)
+app.command()(nightly.schedule)
+app.command()(nightly.status)
+app.command()(versions.promote)
+app.command()(versions.rollback)
+app.command()(versions.update)
+app.command()(versions.purge)
+
+
+def main() -> None:
+    configure_libraries()
+    try:
+        app(prog_name="tabgraph")
+    except Exception as error:
+        from tabgraph.operations.alerts import described, is_bug
+
+        if is_bug(error):
+            raise
+        print(f"Error: {described(error)}", file=sys.stderr)
+        sys.exit(MISTAKE if isinstance(error, InputError) else FAULT)

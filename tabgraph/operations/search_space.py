@@ -1,0 +1,56 @@
+"""The settings that `tabgraph tune` searches, and their ranges."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from optuna.distributions import BaseDistribution
+from optuna.distributions import CategoricalDistribution as OneOf
+from optuna.distributions import FloatDistribution as Between
+
+from tabgraph.config import Settings
+
+_TRAINING: dict[str, BaseDistribution] = {
+    "layers": OneOf([1, 2, 3, 4]),
+    "dropout": Between(0, 0.5),
+    "learning_rate": Between(5e-4, 1e-2, log=True),
+}
+
+
+def search_space(settings: Settings) -> dict[str, dict[str, BaseDistribution]]:
+    if settings.model == "table2graph":
+        return {
+            "table2graph": _TRAINING
+            | {
+                "width": OneOf([8, 16, 32]),
+                "lambda1": Between(1e-3, 1, log=True),
+                "lambda2": Between(1e-6, 1e-2, log=True),
+                "lambda3": Between(1e-5, 1e-2, log=True),
+            }
+        }
+    graph = {"k": OneOf([8, 16, 32]), "gamma": Between(1e-3, 10, log=True)}
+    if "epsilon" in settings.graph.sparsifier:
+        graph["epsilon"] = Between(0.01, 0.9, log=True)
+    gcn = _TRAINING | {
+        "width": OneOf([64, 128, 256]),
+        "contrastive_weight": Between(0.01, 1, log=True),
+        "temperature": Between(0.05, 1, log=True),
+    }
+    return {"graph": graph, "gcn": gcn}
+
+
+def open_ranges(settings: Settings, given: Mapping[str, Any]) -> dict[str, BaseDistribution]:
+    """A setting that the user gave is held where it is."""
+    return {
+        f"{section}.{name}": values
+        for section, ranges in search_space(settings).items()
+        for name, values in ranges.items()
+        if name not in given.get(section, {})
+    }
+
+
+def nested(values: Mapping[str, Any]) -> dict[str, Any]:
+    sections: dict[str, Any] = {}
+    for dotted, value in values.items():
+        section, name = dotted.split(".")
+        sections.setdefault(section, {})[name] = value
+    return sections

@@ -1,0 +1,48 @@
+"""Where state lives, and the libraries' settings. A value that the user has set always wins."""
+
+import os
+from pathlib import Path
+
+_NO_TELEMETRY = {
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+}
+_NO_NOISE = {
+    "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
+    "PREFECT_INTERNAL_LOGGING_LEVEL": "CRITICAL",
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "DASK_LOGGING__DISTRIBUTED": "critical",
+}
+
+
+def home() -> Path:
+    return Path(os.environ.get("TABGRAPH_HOME") or "~/.tabgraph").expanduser().absolute()
+
+
+def embedded_mlflow_uri() -> str:
+    return f"sqlite:///{home() / 'mlflow.db'}"
+
+
+def switch_off_telemetry() -> None:
+    _set_defaults(_NO_TELEMETRY)
+
+
+def configure_libraries() -> None:
+    """For a process that is tabgraph's own. The libraries read these as they are imported."""
+    _set_defaults(_NO_TELEMETRY | _NO_NOISE)
+    if "PREFECT_HOME" not in os.environ:
+        # The user's Prefect profile may name a server, so it is still read.
+        profiles = Path("~/.prefect/profiles.toml").expanduser()
+        _set_defaults(
+            {"PREFECT_HOME": str(home() / "prefect"), "PREFECT_PROFILES_PATH": str(profiles)}
+        )
+
+
+def _set_defaults(values: dict[str, str]) -> None:
+    for name, value in values.items():
+        os.environ.setdefault(name, value)

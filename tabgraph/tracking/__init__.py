@@ -1,0 +1,1 @@
+"""MLflow: runs, registered versions, what may become champion, and the served model."""

@@ -1,0 +1,136 @@
+"""A registered model's versions, and the `champion` alias that names the one in use."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mlflow.entities.model_registry import ModelVersion
+from mlflow.exceptions import MlflowException
+
+from tabgraph.config.operations import NAME_PATTERN
+from tabgraph.errors import InputError
+from tabgraph.files import read_json
+from tabgraph.tracking.runs import Run
+from tabgraph.tracking.store import artifact, client, is_missing
+
+CHAMPION = "champion"
+
+
+@dataclass(frozen=True)
+class Version:
+    number: int
+    run_id: str
+    tags: Mapping[str, str]
+
+    @property
+    def inputs(self) -> str:
+        """The fingerprint of the table and settings that it was trained on."""
+        return self.tags.get("inputs", "")
+
+    @property
+    def rejected(self) -> bool:
+        return self.tags.get("state") == "rejected"
+
+    @property
+    def rolled_back(self) -> bool:
+        return self.tags.get("state") == "rolled back"
+
+    @property
+    def replaced(self) -> int | None:
+        """The version that a rollback returns to."""
+        return int(self.tags.get("replaced") or 0) or None
+
+    def folder(self) -> Path:
+        """The saved model inside the MLflow model."""
+        return artifact(self.run_id, "model/data/model")
+
+    def logged(self, name: str) -> Any:
+        """A JSON file of its run."""
+        return read_json(artifact(self.run_id, name))
+
+
+@dataclass(frozen=True)
+class Registry:
+    name: str
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(NAME_PATTERN, self.name):
+            raise InputError(f"There is no model folder or registered model {self.name!r}.")
+
+    def champion(self) -> Version | None:
+        try:
+            number = client().get_registered_model(self.name).aliases.get(CHAMPION)
+        except MlflowException as error:
+            if is_missing(error):
+                return None
+            raise
+        return self.version(int(number)) if number else None
+
+    def required_champion(self) -> Version:
+        if champion := self.champion():
+            return champion
+        if versions := self.versions():
+            raise InputError(
+                f"No version of {self.name!r} has passed the gate. To use the latest all the "
+                f"same, promote version {versions[0].number}."
+            )
+        known = ", ".join(registered_names()) or "none"
+        raise InputError(f"There is no model {self.name!r}. Registered models: {known}.")
+
+    def version(self, number: int) -> Version:
+        try:
+            return _version(client().get_model_version(self.name, str(number)))
+        except MlflowException as error:
+            if is_missing(error):
+                raise InputError(f"The model {self.name!r} has no version {number}.") from None
+            raise
+
+    def versions(self) -> list[Version]:
+        """Newest first."""
+        found = map(_version, client().search_model_versions(f"name = '{self.name}'"))
+        return sorted(found, key=lambda version: -version.number)
+
+    def register(self, run_id: str, packaged: Path, tags: Mapping[str, str]) -> Version:
+        """The files go first, so that a version which exists always loads."""
+        client().log_artifacts(run_id, str(packaged), "model")
+        if not client().search_registered_models(f"name = '{self.name}'"):
+            client().create_registered_model(self.name, tags={"made_by": "tabgraph"})
+        source = f"{client().get_run(run_id).info.artifact_uri}/model"
+        return _version(client().create_model_version(self.name, source, run_id, dict(tags)))
+
+    def crown(self, version: Version, replaced: int | None) -> None:
+        """The alias moves in one step, after the way back has been written down."""
+        self.tag(version, replaced=str(replaced or ""))
+        client().set_registered_model_alias(self.name, CHAMPION, str(version.number))
+        self.tag(version, state="promoted")
+
+    def tag(self, version: Version, **values: str) -> None:
+        for name, value in values.items():
+            client().set_model_version_tag(self.name, str(version.number), name, value)
+
+    def delete(self, version: Version) -> None:
+        """Delete a version and its run's files, and leave rollbacks a way past it."""
+        for later in self.versions():
+            if later.replaced == version.number:
+                self.tag(later, replaced=str(self.version(version.number).replaced or ""))
+        Run(version.run_id).delete_files()
+        client().delete_model_version(self.name, str(version.number))
+
+    def keep_newest(self, count: int) -> None:
+        """The champion and the version before it are always kept."""
+        champion = self.champion()
+        needed = (champion.number, champion.replaced) if champion else ()
+        for version in self.versions()[count:]:
+            if version.number not in needed:
+                self.delete(version)
+
+
+def registered_names() -> list[str]:
+    models = client().search_registered_models("tags.made_by = 'tabgraph'", max_results=1_000)
+    return [model.name for model in models]
+
+
+def _version(found: ModelVersion) -> Version:
+    return Version(int(found.version), str(found.run_id), found.tags)

@@ -1,0 +1,97 @@
+"""An MLflow run, and what goes into it."""
+
+import math
+import re
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from mlflow import entities
+from mlflow.entities import Metric, Param, RunTag, ViewType
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+from tabgraph import __version__
+from tabgraph.tracking.store import client, experiment_id
+
+Status = Literal["FINISHED", "FAILED", "KILLED"]
+REMOVED_KEYS = "removed-keys.parquet"
+_LONGEST_VALUE = 5_000
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+
+    @classmethod
+    def start(cls, model: str, kind: str, parent: Self | None = None, **values: str) -> Self:
+        values |= {"kind": kind, "version": __version__}
+        tags = {f"tabgraph.{name}": text for name, text in values.items()}
+        if parent:
+            tags["mlflow.parentRunId"] = parent.id
+        name = f"{kind} {time.strftime('%Y-%m-%d %H:%M:%S')}"
+        return cls(client().create_run(experiment_id(model), tags=tags, run_name=name).info.run_id)
+
+    def end(self, status: Status, outcome: str, reason: str = "") -> None:
+        self.tag(outcome=outcome, reason=reason)
+        client().set_terminated(self.id, status)
+
+    def hide(self) -> None:
+        """Leave the run out of MLflow's default view. `recent_runs` still lists it."""
+        client().delete_run(self.id)
+
+    def tag(self, **values: str) -> None:
+        tags = [RunTag(f"tabgraph.{name}", text[:_LONGEST_VALUE]) for name, text in values.items()]
+        client().log_batch(self.id, tags=tags)
+
+    def log_settings(self, settings: Mapping[str, Any]) -> None:
+        params = [Param(name, str(value)[:_LONGEST_VALUE]) for name, value in _flat(settings)]
+        client().log_batch(self.id, params=params)
+        self.log_json(dict(settings), "settings.json")
+
+    def log_figures(self, figures: Mapping[str, float]) -> None:
+        self.log_curves({name: [value] for name, value in figures.items()})
+
+    def log_curves(self, curves: Mapping[str, list[float]]) -> None:
+        now = int(time.time() * 1000)
+        metrics = [
+            Metric(_key(name), float(value), now, step)
+            for name, values in curves.items()
+            for step, value in enumerate(values)
+            if math.isfinite(value)
+        ]
+        client().log_batch(self.id, metrics=metrics)
+
+    def log_json(self, content: dict[str, Any], name: str) -> None:
+        client().log_dict(self.id, content, name)
+
+    def log_file(self, file: Path) -> None:
+        client().log_artifact(self.id, str(file))
+
+    def delete_files(self) -> None:
+        files = get_artifact_repository(client().get_run(self.id).info.artifact_uri)
+        for entry in files.list_artifacts():
+            if entry.path != REMOVED_KEYS:
+                files.delete_artifacts(entry.path)
+
+
+def recent_runs(model: str, where: str = "", count: int = 1_000) -> list[entities.Run]:
+    """A model's runs, newest first, deleted ones too."""
+    experiment = client().get_experiment_by_name(model)
+    if experiment is None:
+        return []
+    return list(client().search_runs([experiment.experiment_id], where, ViewType.ALL, count))
+
+
+def _flat(settings: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Two levels only: below that, the names are the user's own columns and labels."""
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from ((f"{name}.{inner}", setting) for inner, setting in value.items())
+        else:
+            yield name, value
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[^\w -]", "_", name)[:250]

@@ -1,0 +1,18 @@
+"""Scoring a table with the champion."""
+
+from tabgraph.config import Settings
+from tabgraph.config.operations import ScoringSettings
+from tabgraph.operations.scoring import score_table
+from tabgraph.services.console import say, shown_progress
+from tabgraph.tasks.step import step
+from tabgraph.tracking.registry import Registry
+
+
+@step
+def score_with_champion(name: str, scoring: ScoringSettings, settings: Settings) -> int:
+    champion = Registry(name).required_champion()
+    with shown_progress("predict") as progress:
+        saved = champion.folder()
+        count = score_table(saved, scoring.source, scoring.query, scoring.out, settings, progress)
+    say(f"Version {champion.number} of {name} scored {count:,} rows into {scoring.out}.")
+    return count

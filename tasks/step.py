@@ -1,0 +1,56 @@
+"""What every task has in common: which faults are tried again, and where its lines go."""
+
+import errno
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from typing import Any, ParamSpec, TypeVar
+
+from distributed import KilledWorker
+from mlflow.exceptions import MlflowException
+from prefect import Task, task
+from prefect.cache_policies import NO_CACHE
+from prefect.context import FlowRunContext
+from prefect.logging.handlers import APILogHandler
+from prefect.states import State
+
+from tabgraph.services.console import run_log, say
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_RETRY_SECONDS = [5.0, 30.0, 120.0]
+_PASSING_ERRNOS = {errno.EIO, errno.ESTALE, errno.EAGAIN, errno.EHOSTUNREACH, errno.ENETUNREACH}
+
+_to_prefect = APILogHandler()
+_to_prefect.addFilter(lambda record: FlowRunContext.get() is not None)
+run_log.addHandler(_to_prefect)
+
+
+def step(function: Callable[P, R]) -> Task[P, R]:
+    """Prefect's cache goes by arguments, not by files' contents, so it is off: see `Workspace`."""
+    return task(
+        function,
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        retries=len(_RETRY_SECONDS),
+        retry_delay_seconds=_RETRY_SECONDS,
+        retry_condition_fn=_try_again,
+    )
+
+
+def may_pass(error: object) -> bool:
+    """A lost connection or worker may; a bad table, a full disk or a bug will not."""
+    if isinstance(error, MlflowException):
+        return isinstance(error.__context__, OSError) and may_pass(error.__context__)
+    if isinstance(error, OSError):
+        # Dask and requests raise a bare OSError when a peer is gone.
+        network = isinstance(error, ConnectionError | TimeoutError) or error.errno is None
+        return "No space left" not in str(error) and (network or error.errno in _PASSING_ERRNOS)
+    return isinstance(error, KilledWorker | CancelledError)
+
+
+def _try_again(task: Any, run: Any, state: State[Any]) -> bool:
+    again = may_pass(state.data) and run.run_count <= len(_RETRY_SECONDS)
+    if again:
+        say(f"{task.name} will be tried again: {state.data}")
+    return again
