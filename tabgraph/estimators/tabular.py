@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from tabgraph.config import Settings, make_settings
 from tabgraph.config.presets import Preset
 from tabgraph.config.table import Task
+from tabgraph.estimators.explaining import Explaining
 from tabgraph.estimators.inputs import (
     WEIGHT,
     input_names,
@@ -27,7 +28,7 @@ from tabgraph.trained.columns import ColumnLinks
 from tabgraph.trained.model import Model
 
 
-class TabGraphEstimator(BaseEstimator):
+class TabGraphEstimator(Explaining, BaseEstimator):
     """A GCN over similar rows and Table2Graph over the columns, blended on validation rows.
 
     `key`, `group` and `time` name columns of X. `settings` takes any other setting, nested as in
@@ -77,6 +78,7 @@ class TabGraphEstimator(BaseEstimator):
             validation = validation_table(eval_set, table, name, type(self).__name__)
         settings = self._settings(name, sample_weight is not None)
         model, self.summaries_ = fit_and_summarise(table.lazy(), settings, validation=validation)
+        self._unstored = None if model.graph else table
         return self._adopt(model)
 
     @property

@@ -1,0 +1,202 @@
+"""`explain`, `audit` and `importance`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from tabgraph.cli import options
+from tabgraph.cli.options import output
+from tabgraph.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+    import polars as pl
+
+    from tabgraph.trained.model import Model
+
+FIRST_ROWS = 3
+CELLS_AT_A_TIME = 4_000_000
+
+Top = Annotated[int, Option(min=1, help="How many lines to print.")]
+Out = Annotated[
+    Path | None, Option(metavar="FILE", help="Write all lines here. Its suffix chooses the format.")
+]
+
+
+def explain(
+    model: options.ModelName,
+    table: options.Source,
+    rows: Annotated[
+        list[int] | None,
+        Option("--row", min=0, help="A row, from 0. Repeatable. By default, the first three."),
+    ] = None,
+    neighbours: Annotated[int, Option(min=0, help="How many training rows to show.")] = 5,
+    columns: Annotated[int, Option(min=0, help="How many columns to show.")] = 5,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object a row.")] = False,
+    version: options.ModelVersion = None,
+    query: options.Query = None,
+    config: options.Config = None,
+    assignments: options.Set = None,
+) -> None:
+    """Show the training rows and the columns behind some rows' predictions."""
+    import numpy as np
+
+    with _opened(model, version, table, query, config, assignments) as opened:
+        from tabgraph.explain import prediction
+
+        height = opened.height
+        if rows and max(rows) >= height:
+            raise InputError(f"There is no row {max(rows)}: the table has {height:,}, from 0.")
+        positions = np.unique(rows or np.arange(min(height, FIRST_ROWS)))
+        found = prediction.explain(opened.model, opened.take(positions), neighbours, columns)
+    if as_json:
+        for line in found.as_json():
+            print(line)
+        return
+    for position, (row, predicted, *chance) in zip(
+        positions, found.predictions.rows(), strict=True
+    ):
+        probability = f", with probability {chance[0]:.3f}" if chance else ""
+        output.print(f"Row {position}: predicted {_text(predicted)}{probability}\n")
+        for frame in (found.neighbours, found.columns):
+            _print(frame.filter(row=row).drop("row"))
+    output.print("An effect is how far the prediction falls without that neighbour or value.")
+
+
+def audit(
+    model: options.ModelName,
+    table: options.Source,
+    top: Top = 20,
+    out: Out = None,
+    version: options.ModelVersion = None,
+    query: options.Query = None,
+    config: options.Config = None,
+    assignments: options.Set = None,
+) -> None:
+    """Rank a table's labelled rows, the most suspect label first."""
+    with _opened(model, version, table, query, config, assignments, out) as opened:
+        from tabgraph.explain.suspects import table_suspects
+
+        chunks = opened.rows.collect_batches(chunk_size=opened.rows_at_a_time)
+        ranked = table_suspects(opened.model, chunks)
+        _print(ranked.head(top))
+        output.print(f"Ranked {ranked.height:,} rows, which count from 0.")
+        if skipped := opened.height - ranked.height:
+            output.print(f"Left out, with no label or one that the model lacks: {skipped:,}.")
+        opened.write(ranked, out)
+
+
+def importance(
+    model: options.ModelName,
+    table: options.Source,
+    top: Top = 20,
+    out: Out = None,
+    version: options.ModelVersion = None,
+    query: options.Query = None,
+    config: options.Config = None,
+    assignments: options.Set = None,
+) -> None:
+    """Show which columns a model relies on, and which pairs of them interact."""
+    import numpy as np
+
+    with _opened(model, version, table, query, config, assignments, out) as opened:
+        from tabgraph.explain.importance import table_importance
+        from tabgraph.table.rows import subset
+
+        sample = opened.take(subset(np.arange(opened.height), opened.rows_at_a_time))
+        measured = table_importance(opened.model, sample)
+        _print(measured.head(top))
+        if opened.model.columns:
+            pairs = opened.model.columns.pairs(opened.model.column_names)
+            output.print(f"Interacting pairs: {pairs.height or 'none'}")
+            _print(pairs.head(top))
+        opened.write(measured, out)
+
+
+@dataclass(frozen=True)
+class _Opened:
+    model: "Model"
+    rows: "pl.LazyFrame"
+    height: int
+    files: list[Path]
+
+    @property
+    def rows_at_a_time(self) -> int:
+        return max(1_000, min(50_000, CELLS_AT_A_TIME // len(self.model.column_names)))
+
+    def take(self, positions: "np.ndarray") -> "pl.DataFrame":
+        import polars as pl
+
+        from tabgraph.table.sources import rows_where
+
+        wanted = pl.repeat(False, self.height, eager=True).scatter(positions, True)
+        return rows_where(self.rows, wanted).collect()
+
+    def write(self, frame: "pl.DataFrame", out: Path | None) -> None:
+        from tabgraph.table.write import write_table
+
+        if out:
+            write_table([frame], out, self.files)
+            output.print(f"Wrote {frame.height:,} lines to {out}")
+
+
+@contextmanager
+def _opened(
+    name: str,
+    version: int | None,
+    source: str,
+    query: str | None,
+    config: Path | None,
+    assignments: list[str] | None,
+    out: Path | None = None,
+) -> Iterator[_Opened]:
+    from tabgraph.operations.models import model_folder
+
+    settings, saved = options.settings_from(config, assignments), model_folder(name, version)
+
+    import tempfile
+
+    import polars as pl
+
+    from tabgraph.table.read import table_files
+    from tabgraph.table.sources import is_local, scoring_rows
+    from tabgraph.table.write import check_output
+    from tabgraph.trained.model import Model
+
+    files = [Path(source), *table_files(source), saved] if is_local(source) else [saved]
+    if out:
+        check_output(out, files)
+    model = Model.load(saved)
+    with tempfile.TemporaryDirectory(prefix="tabgraph-") as scratch:
+        rows = scoring_rows(source, query, settings.read, model.encoder.schema, Path(scratch))
+        if not (height := rows.select(pl.len()).collect().item()):
+            raise InputError("The table has no rows.")
+        yield _Opened(model, rows, height, files)
+
+
+def _print(frame: "pl.DataFrame") -> None:
+    from rich.table import Column, Table
+
+    filled = [column for column in frame if column.count()]
+    if not filled:
+        return
+    header = (
+        Column(c.name, justify="right" if c.dtype.is_numeric() else "left", overflow="fold")
+        for c in filled
+    )
+    table = Table(*header, box=None, pad_edge=False)
+    for values in zip(*filled, strict=True):
+        table.add_row(*map(_text, values))
+    output.print(table, "", sep="\n")
+
+
+def _text(value: object) -> str:
+    """A cell's control characters are spelt out, or a terminal would obey them."""
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
+    text = "" if value is None else str(value)
+    return text if text.isprintable() else repr(text)

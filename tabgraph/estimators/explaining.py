@@ -1,0 +1,67 @@
+"""What a fitted estimator can say about its predictions, its columns and its labels."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn.utils.validation import check_is_fitted
+
+from tabgraph.errors import InputError
+from tabgraph.estimators.inputs import training_table
+from tabgraph.explain.importance import column_importance, table_importance
+from tabgraph.explain.prediction import Explanation, explain
+from tabgraph.explain.suspects import stored_suspects, table_suspects
+from tabgraph.table.rows import spans
+from tabgraph.trained.model import ROWS_AT_A_TIME, Model
+
+
+class Explaining:
+    model_: Model
+    # A model with no row graph stores no rows, so its estimator keeps those of `fit`.
+    _unstored: pl.DataFrame | None = None
+
+    def explain(self, X: Any, neighbours: int = 5, columns: int = 5) -> Explanation:
+        """For each row, the training rows that weighed most and the columns that mattered most."""
+        frame = self._frame(X)
+        return explain(self.model_, frame, neighbours, columns)
+
+    def column_importance(self, X: Any = None, y: Any = None) -> pl.DataFrame:
+        """What shuffling each column does, on these rows or else on the training rows."""
+        if (table := self._given_or_kept(X, y)) is not None:
+            return table_importance(self.model_, table)
+        assert self.model_.graph
+        return column_importance(self.model_, self.model_.graph.rows)
+
+    def suspect_labels(self, X: Any = None, y: Any = None) -> pl.DataFrame:
+        """Every labelled row, most suspect first. `row` is the position in X, or in that of `fit`."""
+        if (table := self._given_or_kept(X, y)) is None:
+            return stored_suspects(self.model_)
+        chunks = (table[span] for span in spans(table.height, ROWS_AT_A_TIME))
+        return table_suspects(self.model_, chunks)
+
+    def unfamiliarity(self, X: Any) -> np.ndarray:
+        """Each row's mean distance to its nearest training rows; theirs is 1 on average."""
+        frame = self._frame(X)
+        return self.model_.unfamiliarity(self.model_.encoder.encode_features(frame))
+
+    def _frame(self, X: Any) -> pl.DataFrame:
+        raise NotImplementedError
+
+    def _table(self, X: Any, y: Any) -> pl.DataFrame:
+        frame, target = self._frame(X), self.model_.encoder.target
+        if y is None:
+            return frame
+        features = frame.drop(pl.selectors.by_name(target.name, require_all=False))
+        table, name = training_table(features, y, None, target.task)
+        return table.rename({name: target.name})
+
+    def _given_or_kept(self, X: Any, y: Any) -> pl.DataFrame | None:
+        """None stands for the rows that the model stores."""
+        if X is not None:
+            return self._table(X, y)
+        check_is_fitted(self)
+        if y is not None:
+            raise InputError("y was given without X.")
+        if not self.model_.graph and self._unstored is None:
+            raise InputError("This model has no row graph, so it stores no rows: pass X and y.")
+        return self._unstored

@@ -1,0 +1,1 @@
+"""Why a model predicts what it does, and which of its labels look wrong."""

@@ -1,0 +1,31 @@
+"""Looking at a table's rows without letting one that the model stores find its own label."""
+
+import numpy as np
+import polars as pl
+
+from tabgraph.graph.scan import Origins
+from tabgraph.models.network import Batch
+from tabgraph.table.rows import Rows
+from tabgraph.trained.model import Model
+
+
+def stored_positions(model: Model, rows: Rows) -> np.ndarray:
+    """Where the graph stores each row, or -1. Among copies, one with the same label is taken."""
+    if not model.graph:
+        return np.full(len(rows), -1)
+    wanted, stored = _identified(rows), _identified(model.graph.rows).with_row_index("position")
+
+    def found(by: list[str]) -> pl.Series:
+        first = stored.unique(by, keep="first")
+        return wanted.join(first, by, "left", maintain_order="left")["position"].cast(pl.Int64)
+
+    return found(["digest", "label"]).fill_null(found(["digest"])).fill_null(-1).to_numpy()
+
+
+def masked_batch(model: Model, rows: Rows, stored: np.ndarray) -> Batch:
+    """The rows, each linked as in training: not to itself, its own group or later rows."""
+    return Batch.of_new(rows, model.graph, Origins(stored.astype(np.int64), rows.group, rows.time))
+
+
+def _identified(rows: Rows) -> pl.DataFrame:
+    return pl.DataFrame({"digest": rows.digest, "label": rows.target})

@@ -1,0 +1,30 @@
+"""Writing the page: plain HTML and SVG, with no script and nothing to fetch."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from tabgraph import __version__
+from tabgraph.files import atomic
+from tabgraph.report.recommendation import recommendation_page
+from tabgraph.report.run import RunFacts
+from tabgraph.report.tabular import tabular_page
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("tabgraph.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def write_report(run: RunFacts, out: Path) -> None:
+    """The costly parts work on capped samples, so a large table takes little longer."""
+    page = recommendation_page(run) if "recommend" in run.stages else tabular_page(run)
+    html = _TEMPLATES.get_template("page.html").render(
+        run=run, page=page, written=datetime.now(UTC), version=__version__
+    )
+    with atomic(out) as draft:
+        draft.write_text(html, encoding="utf-8")

@@ -1,0 +1,100 @@
+"""What a report is told about its run, and the panels that every kind of run has."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from tabgraph.report.figures import Bar, Bars, Panel
+from tabgraph.report.plots import Plot, Series
+from tabgraph.report.wording import NAMES, duration, listed
+from tabgraph.stages.summary import Summary
+
+NOTABLE_DRIFT = 0.25
+SHOWN_COLUMNS = 12
+_CURVES = {
+    "valid": (
+        "Learning curve: validation",
+        "The round with the lowest loss is the one that is kept.",
+    ),
+    "train": (
+        "Learning curve: training",
+        "A network's training loss has extra terms of its own, so read the shape, not the height.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class RunFacts:
+    """`stages` holds the folder of each stage that ran, and `seconds` the time of other steps.
+
+    `drift` is each column's population stability index, or None with no champion to compare.
+    """
+
+    name: str
+    stages: Mapping[str, Path]
+    state: str
+    reason: str
+    version: int | None = None
+    drift: Mapping[str, float] | None = None
+    seconds: Mapping[str, float] = field(default_factory=dict)
+
+    @cached_property
+    def summaries(self) -> dict[str, Summary]:
+        return {stage: Summary.load(folder) for stage, folder in self.stages.items()}
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [note for summary in self.summaries.values() for note in summary.notes]
+        if drifted := [name for name, index in self._drift if index > NOTABLE_DRIFT]:
+            notes.insert(0, f"Drifted since the champion's table: {listed(drifted)}.")
+        return notes
+
+    def learning_curves(self) -> list[Panel]:
+        panels = []
+        for side, (title, caption) in _CURVES.items():
+            curves = {
+                NAMES.get(stage, NAMES["model"]): values
+                for stage, summary in self.summaries.items()
+                for name, values in summary.curves.items()
+                if name.endswith(f"{side}_loss")
+            }
+            series = [
+                Series(name, range(1, len(values) + 1), values, "marked", colour)
+                for colour, (name, values) in enumerate(curves.items())
+            ]
+            if series:
+                panels.append(Panel(title, Plot("Round of training", "Loss", series), caption))
+        return panels
+
+    @property
+    def _drift(self) -> list[tuple[str, float]]:
+        return sorted((self.drift or {}).items(), key=lambda column: -column[1])
+
+    def drift_panel(self) -> Panel:
+        if not self.drift:
+            return Panel("Drift", None, "There was no champion's table to compare this one with.")
+        bars = [
+            Bar(name, index, f"{index:.3f}", alarming=index > NOTABLE_DRIFT)
+            for name, index in self._drift[:SHOWN_COLUMNS]
+        ]
+        caption = (
+            "How far each column has moved from the champion's table, as a population stability "
+            f"index. Over {NOTABLE_DRIFT} is notable."
+        )
+        if len(bars) < len(self.drift):
+            caption += f" These are the top {len(bars)} of {len(self.drift):,}."
+        return Panel("Drift", Bars(bars, reach=NOTABLE_DRIFT), caption)
+
+    def timings_panel(self) -> Panel:
+        seconds = {stage: summary.seconds for stage, summary in self.summaries.items()}
+        seconds = {**self.seconds, **seconds}
+        bars = [
+            Bar(stage, spent, duration(spent))
+            for stage, spent in sorted(seconds.items(), key=lambda stage: -stage[1])
+        ]
+        caption = (
+            f"{duration(sum(seconds.values()))} in all. A stage that was taken from the cache "
+            "shows the time that it took when it ran."
+        )
+        return Panel("Stage timings", Bars(bars), caption)

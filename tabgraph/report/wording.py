@@ -1,0 +1,63 @@
+"""Names and numbers as a reader wants them."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+NAMES = {
+    "blend": "Blend (this model)",
+    "model": "This model",
+    "gcn": "Row graph (GCN)",
+    "table2graph": "Column graph (Table2Graph)",
+    "trees": "Quick boosted trees",
+    "constant": "Constant guess",
+    "popularity": "Most popular items",
+    "log_loss": "Log loss",
+    "accuracy": "Accuracy",
+    "macro_f1": "Macro F1",
+    "roc_auc": "ROC AUC",
+    "pr_auc": "PR AUC",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+    "hit_rate_at_10": "Hit rate at 10",
+    "ndcg_at_10": "NDCG at 10",
+    "log_rank": "Mean log rank",
+}
+
+
+def number(value: float, digits: int = 3) -> str:
+    if not 1e-4 <= abs(value) < 1e12:
+        return f"{value:.{digits}g}"
+    return f"{value:,.{decimals(value, digits)}f}"
+
+
+def decimals(value: float, digits: int) -> int:
+    """How many decimals show this many significant digits of the value."""
+    return max(0, digits - 1 - math.floor(math.log10(abs(value)))) if value else digits
+
+
+def percent(share: float) -> str:
+    """One decimal, and two where rounding would claim all or none."""
+    return f"{share:.{2 if 0 < min(share, 1 - share) < 0.001 else 1}%}"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:,.1f} min"
+
+
+def cell(value: object) -> str:
+    """A label or a target's value."""
+    if isinstance(value, float):
+        return np.format_float_positional(value, 6, fractional=False, trim="-")
+    return "" if value is None else str(value)
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
