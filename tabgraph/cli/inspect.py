@@ -28,7 +28,6 @@ def inspect(
 ) -> None:
     """Show how each column of a table is read and used."""
     import polars as pl
-    from rich.table import Table
 
     from tabgraph.table.notes import table_notes
     from tabgraph.table.read import scan_with_schema
@@ -46,17 +45,19 @@ def inspect(
         target_use = f"target: {f'{len(found.labels)} classes' if found.labels else 'regression'}"
         notes = table_notes(sample, schema, found)
 
-    shown = Table("Column", "Read as", "Used as", "Missing", "Examples", box=None, pad_edge=False)
-    for column, values in zip(schema.all_columns, sample.get_columns(), strict=True):
-        shown.add_row(
+    lines = [("Column", "Read as", "Used as", "Missing", "Examples")] + [
+        (
             _printable(column.name),
             _read_as(column, values),
             target_use if column is schema.target else _use(column),
             f"{values.null_count() / len(values):.1%}" if values.has_nulls() else "",
             _examples(values),
         )
+        for column, values in zip(schema.all_columns, sample.get_columns(), strict=True)
+    ]
+    widths = [min(40, max(map(len, cells))) for cells in zip(*lines, strict=True)]
     output.print(f"{height:,} rows, {width:,} columns")
-    output.print(shown, width=None if output.is_terminal else 1_000)
+    output.print("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
     for note in notes:
         output.print(note)
     output.print("To change a choice: --set data.kinds.COLUMN=number|category|text|id|ignored|...")
@@ -84,7 +85,7 @@ def _use(column: "Column") -> str:
 
 
 def _examples(values: "pl.Series") -> str:
-    first = dict.fromkeys(str(value)[:24] for value in values.drop_nulls().head(50).to_list())
+    first = dict.fromkeys(str(value)[:24] for value in values.alias("").drop_nulls().head(50))
     return _printable(", ".join(list(first)[:3]))
 
 

@@ -175,7 +175,7 @@ def time_values(series: pl.Series) -> np.ndarray:
     if series.dtype in (pl.String, pl.Boolean) and series.null_count() < len(series):
         raise InputError(
             f"The time column {series.name!r} must hold dates or numbers, "
-            f"not {series.drop_nulls()[0]!r:.60}."
+            f"not {series.first(ignore_nulls=True)!r:.60}."
         )
     values = as_floats(series)
     if not np.isfinite(values).all():

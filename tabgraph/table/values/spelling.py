@@ -1,5 +1,6 @@
 """How one column's values are written, and reading text by that."""
 
+import math
 from collections.abc import Mapping
 from typing import Literal
 
@@ -82,7 +83,7 @@ class Spelling(Section):
         if values is None:
             values = self._parse(texts).alias(texts.name)
         if values.null_count() > texts.null_count():
-            lost = texts.filter(values.is_null() & texts.is_not_null())
+            lost = apply(VALUE.filter(pl.lit(values).is_null()).drop_nulls(), texts)
             raise CellError(texts.name, lost[0], self._problem())
         return values
 
@@ -93,7 +94,7 @@ class Spelling(Section):
         values = texts.cast(self.dtype, strict=False)
         if values.null_count() > texts.null_count():
             return None
-        return apply(VALUE.fill_nan(None), values) if values.is_nan().any() else values
+        return apply(VALUE.fill_nan(None), values) if math.isnan(values.sum()) else values
 
     def _parse(self, texts: pl.Series) -> pl.Series:
         if self.type in ("integer", "number"):
@@ -129,7 +130,7 @@ def typed(cells: pl.DataFrame, spellings: Mapping[str, Spelling]) -> pl.DataFram
     for i, spelling in texts.items():
         if i not in words or untidy[str(i)].item():
             columns[i] = spelling.read(columns[i])
-    return pl.DataFrame(columns)
+    return pl.DataFrame(dict(zip(cells.columns, columns, strict=True)))
 
 
 def typed_lazily(cells: pl.LazyFrame, spellings: Mapping[str, Spelling]) -> pl.LazyFrame:
@@ -152,8 +153,8 @@ def check_lengths(cells: pl.DataFrame) -> None:
     for column in lengths.get_columns():
         if (column.item() or 0) > LONGEST_CELL:
             raise InputError(
-                f"A cell holds at most {LONGEST_CELL:,} bytes, "
-                f"but one in column {column.name!r} has {column.item():,}."
+                f"A cell of column {column.name!r} has {column.item():,} bytes, "
+                f"beyond the limit of {LONGEST_CELL:,}."
             )
 
 
