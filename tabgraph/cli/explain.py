@@ -1,5 +1,6 @@
 """`explain`, `audit` and `importance`."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -51,11 +52,12 @@ def explain(
         height = opened.height
         if rows and max(rows) >= height:
             raise InputError(f"There is no row {max(rows)}: the table has {height:,}, from 0.")
-        positions = np.unique(rows or np.arange(min(height, FIRST_ROWS)))
-        found = prediction.explain(opened.model, opened.take(positions), neighbours, columns)
+        positions = rows or list(range(min(height, FIRST_ROWS)))
+        distinct, places = np.unique(positions, return_inverse=True)
+        found = prediction.explain(opened.model, opened.take(distinct)[places], neighbours, columns)
     if as_json:
-        for line in found.as_json():
-            print(line)
+        for position, line in zip(positions, found.as_json(), strict=True):
+            print(json.dumps({"row": position} | json.loads(line)))
         return
     for position, (row, predicted, *chance) in zip(
         positions, found.predictions.rows(), strict=True

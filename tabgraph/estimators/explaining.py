@@ -33,7 +33,7 @@ class Explaining:
         return column_importance(self.model_, self.model_.graph.rows)
 
     def suspect_labels(self, X: Any = None, y: Any = None) -> pl.DataFrame:
-        """Every labelled row, most suspect first. `row` is the position in X, or in that of `fit`."""
+        """Every labelled row, most suspect first. `row` is its position in X, or in fit's X."""
         if (table := self._given_or_kept(X, y)) is None:
             return stored_suspects(self.model_)
         chunks = (table[span] for span in spans(table.height, ROWS_AT_A_TIME))

@@ -1,7 +1,7 @@
 """Explaining a prediction: the stored rows that it leaned on, and the columns that mattered."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -127,7 +127,8 @@ class _Explained:
     ) -> pl.DataFrame:
         rows, columns = self.batch.rows, columns if count else columns[:0]
         row, donor = np.divmod(np.arange(len(rows) * len(donors)), len(donors))
-        outputs = swapped_outputs(self.model, rows[row], row * 0 - 1, donors[donor], columns)
+        unstored = np.full(len(row), -1)
+        outputs = swapped_outputs(self.model, rows[row], unstored, donors[donor], columns)
         levels = outputs[:, np.arange(len(row)), self.chosen[row]]
         effects = self.level - levels.reshape(len(columns), len(rows), len(donors)).mean(2)
         row, slot = _largest(abs(effects.T), count)
@@ -156,7 +157,6 @@ def _donors(model: Model, like: Rows) -> Rows:
     # With no rows stored: average numbers, and categories as often as they were seen.
     vocabulary, shares = model.encoder.vocabulary, (np.arange(DONORS) + 0.5) / DONORS
     blank = Rows(**{n: np.zeros((DONORS, *a.shape[1:]), a.dtype) for n, a in vars(like).items()})
-    codes = blank.codes
     for slot, counts in enumerate(np.split(vocabulary.counts, vocabulary.starts[1:])[:-1]):
-        codes[:, slot] = 1 + np.searchsorted(np.cumsum(counts) / counts.sum(), shares)
-    return replace(blank, codes=codes)
+        blank.codes[:, slot] = 1 + np.searchsorted(np.cumsum(counts) / counts.sum(), shares)
+    return blank

@@ -80,7 +80,7 @@ def _judged_labels(model: Model, batch: Batch) -> dict[str, np.ndarray | pl.Seri
     every, own = np.arange(len(belief)), batch.rows.target.astype(int)
     vote, linked = np.zeros_like(belief), shares.any(1)
     np.add.at(vote, (every[:, None], theirs.astype(int)), shares)
-    belief += VOTE_SHARE * linked[:, None] * (vote - belief)
+    belief += VOTE_SHARE * np.expand_dims(linked, 1) * (vote - belief)
     return {
         "likely_label": labels(model.encoder, belief.argmax(1)),
         "suspicion": 1 - belief[every, own],

@@ -1,5 +1,6 @@
 """A quick boosted-tree model, to show what the table gives with little effort."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,7 +58,9 @@ def boosted_trees(data: Dataset, judged: Rows) -> Baseline | None:
     weights = {"sample_weight": train.weight} if np.ptp(train.weight) else {}
     if weights and stopping:
         weights["sample_weight_val"] = valid.weight
-    trees.fit(features(train), train.target, **weights, **stopping)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        trees.fit(features(train), train.target, **weights, **stopping)
 
     def heads(rows: Rows) -> np.ndarray:
         chances = np.full((len(rows), 1, encoder.classes), 1e-9)

@@ -52,7 +52,7 @@ def _confusion(counts: np.ndarray, names: list[str], threshold: float | None) ->
         across="Predicted",
         down="True",
     )
-    caption = "Counts of rows, shaded by their share of the true class: blue is right and orange is wrong."
+    caption = "Rows, shaded by their share of the true class. Blue is right and orange is wrong."
     if len(shown) < len(names):
         caption += f" These are the {len(shown)} of {len(names)} classes in the most mistakes."
     if threshold is not None:

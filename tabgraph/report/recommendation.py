@@ -21,7 +21,7 @@ def recommendation_page(run: RunFacts) -> Page:
     model = Recommender.load(run.stages["recommend"] / "model")
     pairs, ranks = model.interactions, Ranks.on_test_pairs(model)
     quality = Quality("fair", "Unknown: no pair was held out.", "The table is too small.")
-    scored = []
+    scored: list[Panel] = []
     if len(ranks.users):
         quality, scored = _scored(model, ranks)
     subject = (

@@ -61,7 +61,9 @@ def _class_map(x: np.ndarray, y: np.ndarray, truth: np.ndarray, labels: list[str
     series, names = [Series("", x[rest], y[rest], "faint", GREY)], []
     for colour, index in enumerate(np.sort(common)):
         own, name = np.stack([x, y], 1)[truth == index], labels[index]
-        series.append(Series("" if on_map else name, *own.T, "dots", colour % COLOURS))
+        series.append(
+            Series("" if on_map else name, own[:, 0], own[:, 1], "dots", colour % COLOURS)
+        )
         central = np.linalg.norm(own[:, None] - own, axis=2).sum(1).argmin()
         names.append((name, *own[central]))
     return Plot("", "", series, names if on_map else ())

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from tabgraph.report.figures import Bar, Bars, Panel
 from tabgraph.report.plots import Plot, Series
-from tabgraph.report.wording import NAMES, duration, listed
+from tabgraph.report.wording import NAMES, duration
 from tabgraph.stages.summary import Summary
+from tabgraph.table.names import listed
 
 NOTABLE_DRIFT = 0.25
 SHOWN_COLUMNS = 12

@@ -92,6 +92,7 @@ class Scoreboard:
         name = NAMES[score] if NAMES[score].isupper() else NAMES[score].lower()
         evidence = f"Compared side by side, by {name}, on {rows}."
         if self.units < FEW_ROWS:
+            tone = "fair"
             evidence += " With so few, every score here is rough."
         return Quality(
             tone, f"{answer}.", evidence, self._tiles(list(filter(None, (rival, floor))))

@@ -1,7 +1,6 @@
 """Names and numbers as a reader wants them."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -52,11 +51,6 @@ def cell(value: object) -> str:
     if isinstance(value, float):
         return np.format_float_positional(value, 6, fractional=False, trim="-")
     return "" if value is None else str(value)
-
-
-def listed(names: Sequence[str], most: int = 5) -> str:
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + rest
 
 
 def counted(count: int, noun: str) -> str:

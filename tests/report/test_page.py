@@ -1,0 +1,157 @@
+import html
+import re
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+from playwright.sync_api import sync_playwright
+from sklearn.metrics import confusion_matrix, log_loss
+
+from tabgraph.config import make_settings
+from tabgraph.report.page import write_report
+from tabgraph.report.run import RunFacts
+from tabgraph.stages.assemble import assemble
+from tabgraph.stages.graph import build_graph
+from tabgraph.stages.ingest import ingest
+from tabgraph.stages.plan import chosen_models
+from tabgraph.stages.recommender import train_recommender
+from tabgraph.stages.train import train_gcn, train_table2graph
+from tabgraph.trained.model import Model
+
+MARKUP = "</title></svg><img src=x onerror=alert(1)><script>alert(1)</script>"
+SHORT_MARKUP = '"><hr>{{7*7}}'
+
+
+def staged(table, folder, **given):
+    settings = make_settings({"preset": "fast", "data": {"target": "y"}}, given)
+    data, graph = folder / "ingest", folder / "graph"
+    ingest(table.lazy(), settings, data)
+    trained = {name: folder / name for name in chosen_models(data, settings)}
+    if "gcn" in trained:
+        build_graph(data, settings, graph)
+        train_gcn(data, graph, settings, trained["gcn"])
+    if "table2graph" in trained:
+        train_table2graph(data, settings, trained["table2graph"])
+    assemble(data, trained, graph, settings, folder / "assemble")
+    return {stage.name: stage for stage in folder.iterdir()}
+
+
+def written(stages, folder, **facts):
+    facts = {"name": "sales", "state": "promoted", "reason": "It passed."} | facts
+    write_report(RunFacts(stages=stages, **facts), folder / "report.html")
+    return (folder / "report.html").read_text(encoding="utf-8")
+
+
+def text_of(page):
+    text = html.unescape(
+        " ".join(re.sub(r"<style>.*</style>|<[^>]*>", " ", page, flags=re.S).split())
+    )
+    assert not re.search(r"\b(nan|inf|None)\b", page)
+    return text
+
+
+def numbers(rows, columns):
+    return pl.DataFrame(np.random.default_rng(0).normal(size=(rows, columns)))
+
+
+@pytest.fixture(scope="module")
+def marked_up(tmp_path_factory):
+    """A rejected binary run with markup in every text that a user controls."""
+    folder, table = tmp_path_factory.mktemp("report"), numbers(900, 3)
+    table.columns = [MARKUP, SHORT_MARKUP, "noise"]
+    positive = table[MARKUP] * table[SHORT_MARKUP] > 0
+    table = table.with_columns(
+        y=pl.Series(np.where(positive, SHORT_MARKUP, MARKUP)),
+        id=pl.Series([f"{SHORT_MARKUP}{i}" for i in range(900)]),
+    )
+    stages = staged(table, folder, data={"key": "id"}, table2graph={"effort": 1})
+    facts = {"name": MARKUP, "state": "rejected", "reason": MARKUP, "drift": {MARKUP: 0.4}}
+    return table, folder, written(stages, folder, **facts, version=3, seconds={"gate": 200})
+
+
+def test_scores_and_confusion_are_those_of_the_test_rows(marked_up):
+    table, folder, page = marked_up
+    model = Model.load(folder / "assemble" / "model")
+    test = table.filter(~model.has_seen(table))
+    predicted, text = model.predict(test), text_of(page)
+    shown = re.search(r"Blend \(this model\) ([\d.]+) ± ", text)[1]
+    assert float(shown) == pytest.approx(log_loss(test["y"], predicted[:, 1:3]), rel=0.01)
+    counts = re.findall(r": (\d+)</title></rect>", page)
+    assert counts == [*map(str, confusion_matrix(test["y"], predicted["prediction"]).flat)]
+    assert "Clearly better than a constant guess" in text
+    assert "gate 3.3 min" in text
+    assert "among all 900 labelled rows" in text
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="there is no chromium on the PATH")
+def test_a_browser_fetches_nothing_and_shows_markup_as_text(marked_up):
+    address, events = (marked_up[1] / "report.html").as_uri(), []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        # With the page's own policy off, only escaping stands between the markup and the browser.
+        for bypass in (False, True):
+            page = browser.new_page(viewport={"width": 1280, "height": 720}, bypass_csp=bypass)
+            for event in ("console", "pageerror", "dialog", "requestfailed"):
+                page.on(event, lambda found: events.append(found))
+            page.on("request", lambda asked: asked.url == address or events.append(asked))
+            page.goto(address)
+            assert events == []
+            assert page.locator("script, img, hr").count() == 0
+        assert page.inner_text("h1") == f"{MARKUP} version 3"
+        assert {MARKUP, SHORT_MARKUP} <= set(page.locator(".bars span").all_text_contents())
+        assert page.inner_text("#decision strong") == "No: it was rejected."
+        for first_screen in ("#quality", "#decision", ".tiles"):
+            box = page.locator(first_screen).bounding_box()
+            assert box["y"] + box["height"] <= 720
+        page.set_viewport_size({"width": 390, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_a_regression_with_no_row_graph_and_no_test_rows(tmp_path):
+    table = numbers(400, 2).with_columns(y=pl.col("column_0") * 1e6)
+    stages = staged(table, tmp_path, model="table2graph", data={"test_share": 0})
+    text = text_of(written(stages, tmp_path))
+    for expected in ("RMSE", "Residuals", "so flatter it", "no row graph", "all 400 labelled"):
+        assert expected in text
+
+
+def test_a_hundred_classes_and_five_thousand_columns_stay_small(tmp_path):
+    table = numbers(300, 5_000).with_columns(y=pl.Series([f"c{i % 100}" for i in range(300)]))
+    stages = staged(table, tmp_path, gcn={"epochs": 1, "width": 8}, graph={"metric": "euclidean"})
+    page = written(stages, tmp_path, drift=dict.fromkeys(table.columns, 0.3))
+    text = text_of(page)
+    assert len(page) < 250_000
+    assert "26 of 100 classes" in text
+    assert "Of 5,000 columns" in text
+    assert 'class="answer good" id="quality"' not in page
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        pl.DataFrame({"x": [1.0, 2.5], "y": ["a", "b"]}),
+        pl.DataFrame({"x": [0.5, 1, 2, 3, 4, 5, 6], "y": list("aababcb")}),
+        pl.DataFrame({"x": [0.5, 1, 2, 3, 4, 5, 6], "y": np.arange(7) * 1.37}),
+        pl.DataFrame({"x": list("uv") * 30, "y": [True, False, False] * 20}),
+    ],
+)
+def test_tiny_tables_get_a_page_that_claims_little(table, tmp_path):
+    text = text_of(written(staged(table, tmp_path, gcn={"epochs": 2}), tmp_path))
+    assert "Too few held-out rows" in text or "no labelled row was held out" in text
+
+
+def test_a_recommender(tmp_path):
+    random = np.random.default_rng(0)
+    users = np.arange(200).repeat(12)
+    items = [f"{SHORT_MARKUP}{user % 4 * 20 + random.integers(20)}" for user in users]
+    settings = make_settings({"recommender": {"user": "user", "item": "item", "width": 16}})
+    train_recommender(pl.LazyFrame({"user": users, "item": items}), settings, tmp_path / "stage")
+    page = written({"recommend": tmp_path / "stage"}, tmp_path)
+    assert "<hr>" not in page
+    for expected in (
+        "Clearly better than the most popular",
+        "200 users and 80 items",
+        SHORT_MARKUP,
+    ):
+        assert expected in text_of(page)
