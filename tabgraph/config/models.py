@@ -38,7 +38,7 @@ class GcnSettings(TrainingSettings):
     width: int | None = Field(None, ge=1)
     members: int | None = Field(None, ge=1)
     dropout: float | None = Field(None, ge=0, lt=1)
-    fanout: int = Field(12, ge=1)
+    fanout: int = Field(16, ge=1)
     contrastive_weight: float = Field(0.1, ge=0)
     temperature: float = Field(0.2, gt=0)
 

@@ -81,9 +81,9 @@ def learn_metric(
     pool = _with_rare_classes_repeated(rows.target, classes)
 
     def step(squares: torch.Tensor, queries: np.ndarray, others: np.ndarray) -> None:
-        visible = torch.from_numpy(
-            may_see(origins, queries[:, None], origins, others) & (others >= 0)
-        )
+        group, when = rows.group[queries, None], rows.time[queries, None]
+        allowed = may_see(group, when, rows.group[others], rows.time[others])
+        visible = torch.from_numpy(allowed & (others >= 0) & (others != queries[:, None]))
         logits = torch.where(visible, -SHARPNESS * squares.clamp(min=1e-6).sqrt(), -1e4)
         share, theirs, own = logits.softmax(1), target[others], target[queries]
         if classes:

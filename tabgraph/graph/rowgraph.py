@@ -79,9 +79,9 @@ class RowGraph:
         fanout = min(fanout, self.weights.shape[1])
         return replace(self, sampler=NeighbourSampler(self.nearest.ids, self.weights > 0, fanout))
 
-    def links(self, rows: Rows) -> Links:
-        """The edges into rows that are not stored."""
-        points, origins = self.metric(rows), Origins.of(np.full(len(rows), -1))
+    def links(self, rows: Rows, origins: Origins | None = None) -> Links:
+        """The edges into any rows. Unless their `origins` say otherwise, they are new ones."""
+        points, origins = self.metric(rows), origins or Origins.of(np.full(len(rows), -1))
         nearest = self.index.search_in_parallel(points, origins, self.weights.shape[1])
         weights = self.kernel.weights(nearest, self.nearest)
         return _links(points, origins, weights.sum(1), *nearest, weights)

@@ -10,6 +10,7 @@ from numba.extending import register_jitable
 from tabgraph.graph.tiles import TILE, tile_distances
 
 BLOCK = 256  # queries that share a pass over a cell, while it is in the cache
+ONE = np.uint64(1)  # Unsigned indexes spare numba its check for negative ones.
 
 
 class Cells(NamedTuple):
@@ -38,13 +39,15 @@ class Origins(NamedTuple):
 
 
 @register_jitable
-def may_see(rows: Origins, row: Any, others: Origins, other: Any) -> Any:
-    """The one rule against leaks: never itself, never its own group, and only earlier rows."""
-    return (
-        (rows.id[row] != others.id[other])
-        & ((rows.group[row] == 0) | (rows.group[row] != others.group[other]))
-        & np.logical_not(others.time[other] >= rows.time[row])
-    )
+def may_see(group: Any, time: Any, other_group: Any, other_time: Any) -> Any:
+    """The rule against leaks: a row sees no label of its own group, and only earlier ones."""
+    return ((group == 0) | (group != other_group)) & np.logical_not(other_time >= time)
+
+
+@register_jitable
+def sees_all(group: int, time: float) -> bool:
+    """Whether `may_see` holds for every other row, which saves looking those rows up."""
+    return group == 0 and np.isnan(time)
 
 
 @numba.njit(cache=True, nogil=True)
@@ -79,7 +82,7 @@ def scan(
     squares = np.full((len(queries), k), np.inf, np.float32)
     between = np.empty(len(cells.centre_tiles) * TILE, np.float32)
     centres = np.zeros((1, queries.shape[1], TILE), np.float32)
-    to_centres = np.empty((BLOCK, TILE), np.float32)
+    to_centres = np.empty((TILE, BLOCK + 8), np.float32)
     found = np.empty(TILE, np.float32)
     to_home, limit = np.empty(BLOCK, np.float32), np.empty(BLOCK, np.float32)
     awake, visitors = np.empty(BLOCK, np.int64), np.empty(BLOCK, np.int64)
@@ -98,44 +101,67 @@ def scan(
         for start in range(0, len(order), TILE):
             group = order[start : start + TILE]
             if start:
-                gap = np.sqrt(between[group[0]])
-                active = _keep_awake(awake, active, gap, to_home, limit)
+                active = _keep_awake(awake, active, np.sqrt(between[group[0]]), to_home, limit)
             if not active:
                 break
             for lane, cell in enumerate(group):
                 for dimension in range(queries.shape[1]):
                     centres[0, dimension, lane] = cells.centres[cell, dimension]
             for slot in awake[:active]:
-                tile_distances(centres, 0, queries, first + slot, 0, to_centres[slot])
+                tile_distances(centres, 0, queries, first + slot, 0, found)
+                for lane in range(TILE):
+                    to_centres[lane, slot] = found[lane]
             if not start:
-                to_home[:size] = to_centres[:size, 0]
+                to_home[:size] = to_centres[0, :size]
             for lane, cell in enumerate(group):
-                count = 0
+                count, gap = 0, between[cell]
                 for index in range(active):
-                    slot = awake[index]
-                    excess = max(to_centres[slot, lane] - to_home[slot], np.float32(0))
-                    visitors[count] = slot
-                    count += not excess * excess > limit[slot] * between[cell]
-                for tile in range(cells.starts[cell], cells.starts[cell + 1]):
-                    for index in range(count):
-                        query = first + visitors[index]
-                        cutoff = squares[query, k - 1]
-                        if cutoff == 0:  # k copies of itself: nothing can be nearer
-                            continue
-                        nearer = tile_distances(cells.tiles, tile, queries, query, cutoff, found)
-                        while nearer:
-                            point = trailing_zeros(nearer)
-                            nearer &= nearer - np.uint64(1)
-                            other, square = cells.ids[tile, point], found[point]
-                            if square < squares[query, k - 1] and may_see(
-                                origins, query, stored, other
-                            ):
-                                _insert(ids, squares, query, other, square)
-                for index in range(count):
-                    slot = visitors[index]
-                    limit[slot] = 4 * reach * reach * squares[first + slot, k - 1]
+                    slot = np.uint64(awake[index])
+                    excess = max(to_centres[lane, slot] - to_home[slot], np.float32(0))
+                    visitors[np.uint64(count)] = first + awake[index]
+                    count += not excess * excess > limit[slot] * gap
+                if count:
+                    _visit(cells, cell, stored, queries, origins, visitors[:count], ids, squares, found)
+                for query in visitors[:count]:
+                    limit[query - first] = 4 * reach * reach * squares[query, k - 1]
         first += size
     return ids, squares
+
+
+@numba.njit(cache=True, nogil=True, _nrt=False)  # Counting references would cost more than the sums.
+def _visit(
+    cells: Cells,
+    cell: int,
+    stored: Origins,
+    queries: np.ndarray,
+    origins: Origins,
+    visitors: np.ndarray,
+    ids: np.ndarray,
+    squares: np.ndarray,
+    found: np.ndarray,
+) -> None:
+    """Merge one cell's rows into each visiting query's sorted list."""
+    last = np.uint64(ids.shape[1] - 1)
+    for tile in range(cells.starts[cell], cells.starts[cell + 1]):
+        for visitor in visitors:
+            query = np.uint64(visitor)
+            if squares[query, last] == 0:  # k copies of itself: nothing can be nearer
+                continue
+            nearer = tile_distances(cells.tiles, tile, queries, visitor, squares[query, last], found)
+            while nearer:
+                point = trailing_zeros(nearer)
+                nearer &= nearer - ONE
+                other, square = cells.ids[tile, point], found[point]
+                if square >= squares[query, last] or other == origins.id[query]:
+                    continue
+                group, time = origins.group[query], origins.time[query]
+                if sees_all(group, time) or may_see(group, time, stored.group[other], stored.time[other]):
+                    place = last
+                    while place and squares[query, place - ONE] > square:
+                        squares[query, place] = squares[query, place - ONE]
+                        ids[query, place] = ids[query, place - ONE]
+                        place -= ONE
+                    squares[query, place], ids[query, place] = square, other
 
 
 @numba.njit(cache=True, nogil=True)
@@ -149,12 +175,3 @@ def _keep_awake(
         awake[kept] = slot
         kept += not gap - 2 * np.sqrt(to_home[slot]) > np.sqrt(limit[slot])
     return kept
-
-
-@numba.njit(inline="always")
-def _insert(ids: np.ndarray, squares: np.ndarray, query: int, other: int, square: float) -> None:
-    place = ids.shape[1] - 1
-    while place and squares[query, place - 1] > square:
-        squares[query, place], ids[query, place] = squares[query, place - 1], ids[query, place - 1]
-        place -= 1
-    squares[query, place], ids[query, place] = square, other

@@ -50,8 +50,9 @@ def tile_distances(
         lanes = builder.bitcast(points.data, vector.as_pointer())
         total = cgutils.alloca_once_value(builder, vector(None))
         with cgutils.for_range(builder, dimensions) as loop:
+            # With the query first, the tile is read straight from memory and takes no registers.
             gap = builder.fsub(
-                element(lanes, tile, loop.index), spread(element(queries.data, query, loop.index))
+                spread(element(queries.data, query, loop.index)), element(lanes, tile, loop.index)
             )
             square = builder.fmul(gap, gap, flags=["contract"])
             builder.store(builder.fadd(builder.load(total), square, flags=["contract"]), total)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from tabgraph.config.models import GcnSettings
 from tabgraph.graph.metric import SHARPNESS
 from tabgraph.graph.rowgraph import RowGraph
-from tabgraph.models.layers import FeatureEmbedding, StackedLinear, perceptrons
+from tabgraph.models.layers import Dropout, FeatureEmbedding, StackedLinear, perceptrons
 from tabgraph.models.losses import supervised_contrastive_loss
 from tabgraph.models.messages import gather_messages
 from tabgraph.models.network import Batch, Network, Output, Shape
@@ -17,6 +17,7 @@ import os
 EMBEDDING = int(os.environ.get("EMB", 8))
 MESSAGE = int(os.environ.get("MSG", 48))
 OWN = float(os.environ.get("OWN", 0.5))
+IN = 0
 MOST_COORDINATES = 64
 MEAN_DISTANCE = 3.0
 CONTRASTED_ROWS = 256
@@ -54,6 +55,7 @@ class VoteGcn(RowNetwork):
         self.embedding = FeatureEmbedding(shape.curved, shape.knots, shape.levels, EMBEDDING)
         inputs = shape.numbers + EMBEDDING * (shape.curved + len(shape.levels))
         self.own = perceptrons(members, inputs, width, settings.layers, dropout)
+        self.blur = Dropout(IN)
         self.own_head = StackedLinear(members, width, shape.outputs)
         if shape.dimensions:
             self.trust = (0.6, 0.3, 0.1)
@@ -66,7 +68,8 @@ class VoteGcn(RowNetwork):
     def forward(self, batch: Batch) -> Output:
         numbers = self.tensor(batch.rows.numbers)
         embedded = self.embedding(numbers, self.tensor(batch.rows.codes))
-        own = self.own(torch.cat([numbers, embedded.transpose(0, 1).flatten(1)], dim=1))
+        inputs = torch.cat([numbers, embedded.transpose(0, 1).flatten(1)], dim=1)
+        own = self.own(self.blur(inputs.expand(self.settings.members or 1, -1, -1)))
         if not self.shape.dimensions:
             return Output([self.own_head(own)], own[0])
         pooled, attention, plain_vote = self.vote(batch, own.mean(0))
@@ -135,4 +138,4 @@ class Vote(nn.Module):
 
 
 def _sum(weights: Tensor, values: Tensor) -> Tensor:
-    return (weights[..., None] * values).sum(1)
+    return torch.bmm(weights[:, None], values)[:, 0]

@@ -101,7 +101,7 @@ class FeatureEmbedding(nn.Module):
 import os
 
 STEP, POW, SPIKE, KN = (
-    float(os.environ.get(n, d)) for n, d in (("STEP", 1), ("POW", 0.5), ("SPIKE", 1), ("KN", 100))
+    float(os.environ.get(n, d)) for n, d in (("STEP", .5), ("POW", 0.5), ("SPIKE", .2), ("KN", 100))
 )
 
 

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 from tabgraph.graph.rowgraph import Links, RowGraph
-from tabgraph.graph.scan import Origins, may_see
+from tabgraph.graph.scan import Origins, may_see, sees_all
 
 SECOND_HOP = 8
 
@@ -13,72 +13,74 @@ def gather_messages(
     links: Links, graph: RowGraph, coordinates: np.ndarray, scale: float, outputs: int
 ) -> np.ndarray:
     """(rows, edges, label + labels around it + distance + coordinates); zeros for no edge."""
-    return _gather(
-        links.points[:, coordinates],
-        links.origins,
-        links.ids,
-        links.distances,
-        graph.points,
-        graph.index.stored,
-        graph.rows.target,
-        graph.nearest.ids,
-        graph.nearest.distances,
-        graph.weights,
-        coordinates,
-        np.float32(scale),
-        outputs,
+    ids, labels = links.ids, 2 * outputs
+    messages = np.zeros((*ids.shape, labels + 1 + len(coordinates)), np.float32)
+    messages[..., labels] = np.where(ids >= 0, scale * links.distances, 0)
+    # Fetched in bulk: one row at a time, each would wait on its own cache miss.
+    points, *around = (table.take(ids, axis=0) for table in (graph.points, *graph.nearest))
+    if graph.kernel.sparsifier != "knn":
+        around[0][graph.weights.take(ids, axis=0) == 0] = -1
+    if len(coordinates) < points.shape[2]:
+        points = points.take(coordinates, axis=2)
+    _write_gaps(messages, ids, links.points.take(coordinates, axis=1), points, np.float32(scale))
+    _write_labels(
+        messages, ids, *around, links.origins, graph.index.stored, graph.rows.target, np.float32(scale), outputs
     )
+    return messages
 
 
-@numba.njit(cache=True, nogil=True)
-def _gather(
-    own_points: np.ndarray,
-    origins: Origins,
-    ids: np.ndarray,
-    distances: np.ndarray,
-    points: np.ndarray,
-    stored: Origins,
-    labels: np.ndarray,
-    next_ids: np.ndarray,
-    next_distances: np.ndarray,
-    next_weights: np.ndarray,
-    coordinates: np.ndarray,
-    scale: float,
-    outputs: int,
-) -> np.ndarray:
-    gaps = 2 * outputs + 1
-    messages = np.zeros((*ids.shape, gaps + len(coordinates)), np.float32)
+@numba.njit(cache=True, nogil=True, _nrt=False)
+def _write_gaps(
+    messages: np.ndarray, ids: np.ndarray, own: np.ndarray, theirs: np.ndarray, scale: float
+) -> None:
     for row in range(len(ids)):
         for edge in range(ids.shape[1]):
-            neighbour = ids[row, edge]
-            if neighbour < 0:
+            if ids[row, edge] >= 0:
+                gaps = messages[row, edge, -own.shape[1] :]
+                for place in range(own.shape[1]):
+                    gaps[place] = scale * (own[row, place] - theirs[row, edge, place])
+
+
+@numba.njit(cache=True, nogil=True, _nrt=False, error_model="numpy")
+def _write_labels(
+    messages: np.ndarray,
+    ids: np.ndarray,
+    next_ids: np.ndarray,
+    next_distances: np.ndarray,
+    origins: Origins,
+    stored: Origins,
+    labels: np.ndarray,
+    scale: float,
+    outputs: int,
+) -> None:
+    one = np.float32(1)
+    for row in range(len(ids)):
+        itself, group, time = origins.id[row], origins.group[row], origins.time[row]
+        for edge in range(ids.shape[1]):
+            if ids[row, edge] < 0:
                 continue
-            _add_label(messages, row, edge, 0, labels[neighbour], np.float32(1), outputs)
-            total, seen = np.float32(0), 0
-            for slot in range(next_ids.shape[1]):
-                other = next_ids[neighbour, slot]
+            own, around = messages[row, edge, :outputs], messages[row, edge, outputs : 2 * outputs]
+            _add_label(own, labels[ids[row, edge]], one)
+            total, seen = np.float32(1e-30), 0
+            for slot in range(next_ids.shape[2]):
+                other = next_ids[row, edge, slot]
                 # The row is often its neighbour's neighbour: its own label must not come back.
-                if next_weights[neighbour, slot] > 0 and may_see(origins, row, stored, other):
-                    weight = 1 / (1 + scale * next_distances[neighbour, slot]) ** 2
-                    _add_label(messages, row, edge, outputs, labels[other], weight, outputs)
+                if other < 0 or other == itself:
+                    continue
+                if sees_all(group, time) or may_see(group, time, stored.group[other], stored.time[other]):
+                    weight = one / (one + scale * next_distances[row, edge, slot]) ** 2
+                    _add_label(around, labels[other], weight)
                     total += weight
                     seen += 1
                     if seen == SECOND_HOP:
                         break
-            for place in range(outputs, 2 * outputs):
-                messages[row, edge, place] /= total + np.float32(1e-30)
-            messages[row, edge, gaps - 1] = scale * distances[row, edge]
-            for place, coordinate in enumerate(coordinates):
-                gap = own_points[row, place] - points[neighbour, coordinate]
-                messages[row, edge, gaps + place] = scale * gap
-    return messages
+            for place in range(outputs):
+                around[place] /= total
 
 
 @numba.njit(inline="always")
-def _add_label(
-    messages: np.ndarray, row: int, edge: int, start: int, label: float, weight: float, outputs: int
-) -> None:
-    if outputs == 1:
-        messages[row, edge, start] += weight * label
+def _add_label(mix: np.ndarray, label: float, weight: float) -> None:
+    if len(mix) == 1:
+        mix[0] += weight * label
     else:
-        messages[row, edge, start + int(label)] += weight
+        mix[int(label)] += weight

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from tabgraph.config.models import TrainingSettings
 from tabgraph.config.section import Section
 from tabgraph.graph.rowgraph import Links, RowGraph, take_links
+from tabgraph.graph.scan import Origins
 from tabgraph.models.losses import task_losses
 from tabgraph.table.rows import Rows, spans
 
@@ -32,8 +33,8 @@ class Batch(NamedTuple):
     graph: RowGraph | None = None
 
     @classmethod
-    def of_new(cls, rows: Rows, graph: RowGraph | None) -> "Batch":
-        return cls(rows, graph.links(rows) if graph else None, graph)
+    def of_new(cls, rows: Rows, graph: RowGraph | None, origins: Origins | None = None) -> "Batch":
+        return cls(rows, graph.links(rows, origins) if graph else None, graph)
 
     @classmethod
     def of_stored(cls, rows: Rows, positions: np.ndarray, graph: RowGraph | None) -> "Batch":

@@ -43,6 +43,7 @@ class PaperGcn(RowNetwork):
             hops.pop()
             ids = np.concatenate([hop.ids for hop in hops])
             places = np.append(size + order, 0)[np.searchsorted(known[order], ids)]
+            places[ids < 0] = 0  # Any state will do: no edge has no weight.
             weights = np.concatenate([_normalised(hop, graph) for hop in hops])
             own_share = 1 / (1 + np.concatenate([hop.degrees for hop in hops]))
             summed = functional.embedding_bag(

@@ -8,7 +8,7 @@ import polars as pl
 
 from tabgraph.config import Settings
 from tabgraph.errors import InputError
-from tabgraph.files import load_array
+from tabgraph.files import load_array, save_arrays
 from tabgraph.graph.partitions import Mapper, on_threads
 from tabgraph.models.blend import choose_threshold, fit_blend
 from tabgraph.models.catalogue import load_network
@@ -56,12 +56,13 @@ def assemble(
         blends = {name: _fit(model, heads, valid, [name]) for name in networks}
         blends["blend"] = _fit(model, heads, valid, list(networks))
         model = _with_threshold(replace(model, blend=blends["blend"]), heads, valid)
-        summary.figures |= _figures("valid", model, heads, valid, blends, data.train)
+        summary.figures |= _figures("valid", model, heads, valid, blends, data.train, out)
 
         if model.graph and hold_validation_rows and len(data.valid):
             model = model.holding(data.train + data.valid, mapper, out)
         test = data.test.sample(TESTED_ROWS)
-        summary.figures |= _figures("test", model, _heads(model, test), test, blends, data.train)
+        heads = _heads(model, test)
+        summary.figures |= _figures("test", model, heads, test, blends, data.train, out)
         _with_columns(model, valid, summary, out).save(out / "model")
 
 
@@ -94,11 +95,13 @@ def _figures(
     rows: Rows,
     blends: dict[str, Blend],
     train: Rows,
+    out: Path,
 ) -> dict[str, float]:
     if not len(rows):
         return {}
     outputs = {name: model.blended(heads, blend) for name, blend in blends.items()}
     outputs["constant"] = constant_outputs(train, model.encoder, len(rows))
+    save_arrays(out / f"{side}_outputs", {n: o.astype(np.float32) for n, o in outputs.items()})
     return {
         f"{side}_{name}_{score}": value
         for name, output in outputs.items()

@@ -6,6 +6,7 @@ import polars as pl
 from tabgraph.config.table import DataSettings
 from tabgraph.errors import InputError
 from tabgraph.table.digest import digest_columns, digest_rows, digest_text, number_words
+from tabgraph.table.names import fold
 from tabgraph.table.schema import Features, Schema, canonical_text
 
 COPIES_KEPT_TOGETHER = 4
@@ -35,7 +36,7 @@ def identify(
 
 
 def _digest_features(features: Features, time: np.ndarray, schema: Schema) -> np.ndarray:
-    names = digest_text([column.name for column in schema.columns])
+    names = digest_text([fold(column.name) for column in schema.columns])
     categories = digest_columns(features.categories, len(time))
     return (
         digest_rows(
