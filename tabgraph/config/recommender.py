@@ -23,6 +23,7 @@ class RecommenderSettings(TrainingSettings):
     width: int = Field(128, ge=1)
     neighbours: int = Field(64, ge=1, le=MAX_DEGREE)
     learning_rate: float = Field(0.01, gt=0)
+    weight_decay: float = Field(0.3, ge=0)
     samples: int = Field(1, ge=1)
     lambda1: float = Field(0, ge=0)
     lambda2: float = Field(0, ge=0)

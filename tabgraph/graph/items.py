@@ -4,6 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 CELLS_AT_A_TIME = 2**24
+LONGEST_HISTORY = 2_000
 SHRINKAGE = 20
 
 
@@ -12,7 +13,7 @@ def candidate_links(histories: csr_array, count: int) -> np.ndarray:
 
     An item is never its own neighbour: its own number fills the places that it has no link for.
     """
-    by_user = histories.astype(np.float32)
+    by_user = _thinned(histories.astype(np.float32))
     by_item = by_user.T.tocsr()
     size, norms = by_item.shape[0], np.sqrt(by_item.sum(1) + SHRINKAGE)
     links = np.tile(np.arange(size)[:, None], count)
@@ -25,3 +26,12 @@ def candidate_links(histories: csr_array, count: int) -> np.ndarray:
             nearest = nearest[nearest != item][:count]
             links[item, : len(nearest)] = nearest
     return links
+
+
+def _thinned(histories: csr_array) -> csr_array:
+    """A crawler that has every item would cost the square of the catalogue."""
+    lengths = np.diff(histories.indptr)
+    draws = np.random.default_rng(0).random(histories.nnz)
+    histories.data *= draws * lengths.repeat(lengths) < LONGEST_HISTORY
+    histories.eliminate_zeros()
+    return histories

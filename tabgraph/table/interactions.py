@@ -12,9 +12,10 @@ from scipy.sparse import csr_array
 from tabgraph.errors import InputError
 from tabgraph.files import load_arrays, save_arrays
 from tabgraph.table.digest import digest_rows, digest_text
+from tabgraph.table.names import require
 from tabgraph.table.schema import Column, Schema, canonical_text
 
-VALIDATION_PAIRS = 5_000
+VALIDATION_PAIRS = 3_000
 
 
 @dataclass(frozen=True)
@@ -107,10 +108,12 @@ def id_schema(*names: str) -> Schema:
 
 def id_columns(table: pl.LazyFrame, *names: str) -> list[pl.Series]:
     present = table.collect_schema().names()
-    for name in names:
-        if name not in present:
-            raise InputError(f"The table has no column {name!r}. It has {present[:20]}.")
-    return table.select(pl.nth(*map(present.index, names))).collect().get_columns()
+    require(present, names, "needed by the recommender")
+    columns = table.select(pl.nth(*map(present.index, names))).collect().get_columns()
+    for column in columns:
+        if column.dtype.is_nested() or column.dtype == pl.Object:
+            raise InputError(f"Column {column.name!r} must hold one id a row, not {column.dtype}.")
+    return columns
 
 
 def held_out(digests: np.ndarray, validation: float, test: float) -> tuple[np.ndarray, np.ndarray]:

@@ -45,7 +45,8 @@ class Ranks:
         if champion and theirs is not None:
             # A small catalogue must not flatter a champion that lacks the item.
             theirs[champion.interactions.items.positions(users[1]) < 0] = len(held.items)
-        return cls(rows, ranks, _popular_ranks(model.popularity, given, rows, columns), theirs)
+        popularity = model.network.popularity.cpu().numpy()
+        return cls(rows, ranks, _popular_ranks(popularity, given, rows, columns), theirs)
 
     def figures(self, side: str) -> dict[str, float]:
         """Means over the pairs, such as `test_model_hit_rate_at_10`."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -10,7 +9,6 @@ import numpy as np
 import polars as pl
 import torch
 from safetensors.torch import load_file, save
-from scipy.sparse import csr_array
 from torch import Tensor
 
 from tabgraph.config import Settings
@@ -19,12 +17,13 @@ from tabgraph.files import load_array
 from tabgraph.models.recommender import ItemNetwork
 from tabgraph.models.training import seeded
 from tabgraph.table.interactions import Interactions, id_columns, id_schema
+from tabgraph.table.names import respellings
 from tabgraph.table.rows import spans
 from tabgraph.table.schema import Schema
 from tabgraph.trained.folder import loading, saving
 
 KIND = "recommender"
-CELLS_AT_A_TIME = 2**22
+CELLS_AT_A_TIME = 2**24
 SAVED_SETTINGS = {"preset", "seed", "read", "recommender"}
 
 
@@ -33,7 +32,6 @@ class Recommender:
     settings: Settings
     network: ItemNetwork
     interactions: Interactions  # every user's history, held-out pairs included
-    popularity: np.ndarray  # each item's number of users in training
     tested: np.ndarray  # which of the pairs had no part in the weights
 
     @property
@@ -50,6 +48,7 @@ class Recommender:
 
     def predict(self, frame: pl.DataFrame, k: int | None = None) -> pl.DataFrame:
         """One row for each row: the score of its item or, with no item column, its user's top k."""
+        frame = frame.rename(respellings(frame.columns, (self.user, self.item)))
         if self.item in frame.columns:
             users, items = id_columns(frame.lazy(), self.user, self.item)
             return _frame({"prediction": pl.Series(self.scores(users, items))}, users, items)
@@ -93,11 +92,20 @@ class Recommender:
         given = Interactions.of(users.alias(self.user), items, self.interactions.items)
         return replace(self, interactions=given, tested=np.zeros(len(given), bool))
 
+    def links(self) -> pl.DataFrame:
+        """The item graph, as each target's sources from the heaviest down."""
+        graph, ids = self.network.graph, self.interactions.items.values
+        assert graph
+        weights, order = graph.weights.cpu().sort(1, descending=True)
+        targets, places = np.nonzero(weights.numpy())
+        sources = graph.links.cpu().gather(1, order).numpy()[targets, places]
+        links = {"source": ids.gather(sources), "target": ids.gather(targets)}
+        return pl.DataFrame(links | {"weight": weights.numpy()[targets, places]})
+
     def save(self, folder: Path | str) -> None:
         settings = self.settings.model_dump(mode="json", include=SAVED_SETTINGS)
         with saving(Path(folder), KIND, {"settings": settings}) as draft:
             self.interactions.save(draft / "interactions")
-            np.save(draft / "popularity.npy", self.popularity)
             np.save(draft / "tested.npy", self.tested)
             weights = {name: value.cpu() for name, value in self.network.state_dict().items()}
             (draft / "network.safetensors").write_bytes(save(weights))
@@ -111,25 +119,15 @@ class Recommender:
             with seeded(0):
                 network = ItemNetwork(len(interactions.items), settings.recommender)
             network.load_state_dict(load_file(folder / "network.safetensors"))
-            arrays = (load_array(folder / f"{name}.npy") for name in ("popularity", "tested"))
-            return cls(settings, network.eval(), interactions, *arrays)
-
-    @cached_property
-    def popular_logits(self) -> Tensor:
-        return torch.tensor(np.log1p(self.popularity), dtype=torch.float32)
-
-    @torch.no_grad()
-    def logits(self, histories: csr_array) -> Tensor:
-        """(users, items). A user with no history gets the popular items."""
-        logits = self.network(histories).cpu()
-        logits[np.diff(histories.indptr) == 0] = self.popular_logits
-        return logits
+            return cls(settings, network.eval(), interactions, load_array(folder / "tested.npy"))
 
     def _chunks(self, rows: np.ndarray) -> Iterator[tuple[slice, Tensor, Tensor]]:
         """The logits of a few users at a time, and which items they have seen."""
         for span in spans(len(rows), max(1, CELLS_AT_A_TIME // len(self.interactions.items))):
             histories = self.interactions.histories(rows[span])
-            yield span, self.logits(histories), torch.from_numpy(histories.toarray())
+            with torch.no_grad():
+                logits = self.network(histories).cpu()
+            yield span, logits, torch.from_numpy(histories.toarray())
 
     def _pairs(
         self, users: pl.Series, items: pl.Series

@@ -1,0 +1,53 @@
+"""`recommend`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from tabgraph.cli import options
+from tabgraph.errors import InputError
+
+
+def recommend(
+    model: options.ModelName,
+    out: Annotated[Path, Option(metavar="FILE", help="Its suffix chooses the format.")],
+    k: Annotated[int | None, Option("-k", "--k", help="Items for each user.")] = None,
+    users: Annotated[
+        Path | None, Option(metavar="TABLE", help="Only for the users in this table.")
+    ] = None,
+    histories: Annotated[
+        Path | None, Option(metavar="TABLE", help="For this table's users, known by its pairs.")
+    ] = None,
+    version: options.ModelVersion = None,
+    config: options.Config = None,
+    assignments: options.Set = None,
+) -> None:
+    """Write each user's top k unseen items: one row for each user and item, best first."""
+    from tabgraph.operations.models import model_folder
+    from tabgraph.table.interactions import id_columns, id_schema
+    from tabgraph.table.read import scan_table
+    from tabgraph.table.write import check_output, write_table
+
+    if users and histories:
+        raise InputError("Give --users or --histories, not both.")
+    settings, saved = options.settings_from(config, assignments), model_folder(model, version)
+    inputs = [path for path in (saved, users, histories) if path]
+    check_output(out, inputs)
+
+    from tabgraph.trained.recommender import Recommender
+
+    trained, asked = Recommender.load(saved), None
+    if histories:
+        table = scan_table(histories, settings.read, trained.schema)
+        trained = trained.with_histories(*id_columns(table, trained.user, trained.item))
+    if users:
+        table = scan_table(users, settings.read, id_schema(trained.user))
+        asked = id_columns(table, trained.user)[0].drop_nulls().unique(maintain_order=True)
+    if k is None and "k" in settings.recommender.model_fields_set:
+        k = settings.recommender.k
+    write_table(trained.recommendations(asked, k), out, inputs)
+    count = len(trained.interactions.users if asked is None else asked)
+    options.output.print(f"Wrote the recommendations of {count:,} users to {out}")
+    if asked is not None and (unknown := (trained.interactions.users.positions(asked) < 0).sum()):
+        options.output.print(f"{unknown:,} of them are unknown, and got the most popular items.")
