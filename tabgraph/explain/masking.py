@@ -14,6 +14,7 @@ def stored_positions(model: Model, rows: Rows) -> np.ndarray:
     if not model.graph:
         return np.full(len(rows), -1)
     wanted, stored = _identified(rows), _identified(model.graph.rows).with_row_index("position")
+    stored = stored.join(wanted, "digest", "semi", maintain_order="left")
 
     def found(by: list[str]) -> pl.Series:
         first = stored.unique(by, keep="first")

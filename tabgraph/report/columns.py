@@ -72,7 +72,7 @@ def _heat_map(model: Model, adjacency: np.ndarray) -> Panel:
         f"{links.max():.2g}. The diagonal is left blank."
     )
     if links.max() < 0.02:
-        caption += " All are faint, so the columns act mostly on their own."
+        caption += " All of them are faint."
     if len(shown) < len(used):
         caption += f" These are the {len(shown)} of {len(used):,} columns with the heaviest links."
     return Panel("Column graph", figure, caption)
