@@ -2,8 +2,9 @@
 
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
-from prefect import get_client
+from prefect import Flow, get_client
 from prefect.client.schemas import filters, sorting
 from prefect.client.schemas.objects import StateType
 from prefect.deployments.runner import RunnerDeployment
@@ -11,6 +12,7 @@ from prefect.schedules import Cron
 from prefect.types.entrypoint import EntrypointType
 
 from tabgraph.config import Settings
+from tabgraph.config.operations import Schedule
 from tabgraph.operations.request import model_name
 
 
@@ -19,19 +21,20 @@ def deployments(file: Path, settings: Settings) -> list[RunnerDeployment]:
     from tabgraph.flows.score import score
     from tabgraph.flows.train import train
 
-    schedules = [
-        (train, settings.schedule),
-        (score, settings.scoring and settings.scoring.schedule),
-    ]
+    schedules: dict[Flow[..., Any], Schedule | None] = {
+        train: settings.schedule,
+        score: settings.scoring.schedule if settings.scoring else None,
+    }
     return [
         RunnerDeployment.from_flow(
             flow,
             name=model_name(settings),
+            description=f"{schedule.cron} ({schedule.timezone})",
             schedule=Cron(schedule.cron, timezone=schedule.timezone),
             parameters={"settings": str(file.absolute())},
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
-        for flow, schedule in schedules
+        for flow, schedule in schedules.items()
         if schedule
     ]
 

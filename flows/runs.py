@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -17,7 +18,7 @@ from tabgraph.config.file import read_settings_file
 from tabgraph.operations.alerts import alert
 from tabgraph.operations.job import Job, Outcome, Refused, started
 from tabgraph.operations.request import model_name
-from tabgraph.services.console import run_log
+from tabgraph.services.console import console, run_log
 from tabgraph.tracking.store import run_address
 
 
@@ -43,6 +44,12 @@ def final_state(outcome: Outcome) -> State:
     return Completed(name=name, message=outcome.reason, data=outcome)
 
 
+def announce(flow: Any, flow_run: FlowRun, state: State) -> None:
+    """A scheduled run has no command to sum it up, so it leaves a line in the scheduler's log."""
+    if flow_run.deployment_id:
+        console.print(f"{datetime.now():%F %T} {flow.name}: {state.name}. {state.message or ''}")
+
+
 def alert_on_crash(flow: Any, flow_run: FlowRun, state: State) -> None:
     """A scheduled run that was killed, as for memory, cannot report itself. Its runner does."""
     if flow_run.deployment_id:
@@ -55,5 +62,5 @@ def _mark_crashed(flow_run_id: str | None) -> None:
         with get_client(sync_client=True) as client, suppress(ObjectNotFound):
             state = client.read_flow_run(UUID(flow_run_id)).state
             if state and not state.is_final():
-                crashed = Crashed(message="The run's process was killed.")
+                crashed: State = Crashed(message="The run's process was killed.")
                 client.set_flow_run_state(UUID(flow_run_id), crashed, force=True)

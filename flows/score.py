@@ -6,13 +6,19 @@ from prefect import flow
 
 from tabgraph.config import Settings
 from tabgraph.errors import InputError
-from tabgraph.flows.runs import alert_on_crash, loaded
+from tabgraph.flows.runs import alert_on_crash, announce, loaded
 from tabgraph.operations.alerts import alerting
 from tabgraph.operations.request import model_name
 from tabgraph.tasks.scoring import score_with_champion
 
 
-@flow(name="tabgraph-score", persist_result=False, on_crashed=[alert_on_crash])
+@flow(
+    name="tabgraph-score",
+    persist_result=False,
+    on_completion=[announce],
+    on_failure=[announce],
+    on_crashed=[announce, alert_on_crash],
+)
 def score(settings: Path | Settings) -> int:
     """Score the table that the settings' `scoring` section names, and count its rows."""
     settings = loaded(settings)

@@ -6,7 +6,7 @@ from prefect import flow
 from prefect.states import State
 
 from tabgraph.config import Settings
-from tabgraph.flows.runs import alert_on_crash, final_state, flow_job
+from tabgraph.flows.runs import alert_on_crash, announce, final_state, flow_job
 from tabgraph.operations.job import Job
 from tabgraph.operations.snapshot import Snapshot
 from tabgraph.stages.plan import chosen_models
@@ -15,13 +15,19 @@ from tabgraph.tasks.report import report
 from tabgraph.tasks.table import check_table, fetch_table, skip_if_unchanged, stop_if_broken
 
 
-@flow(name="tabgraph-train", persist_result=False, on_crashed=[alert_on_crash])
+@flow(
+    name="tabgraph-train",
+    persist_result=False,
+    on_completion=[announce],
+    on_failure=[announce],
+    on_crashed=[announce, alert_on_crash],
+)
 def train(settings: Path | Settings, accept_changes: bool = False, force: bool = False) -> State:
     """Train on the settings' source. A schedule passes its file, which is read afresh each time."""
     with flow_job(settings) as job:
         stages.check_cluster(job)
         table = fetch_table(job)
-        if not (force or accept_changes) and (skipped := skip_if_unchanged(job, table)):
+        if not force and (skipped := skip_if_unchanged(job, table, accept_changes)):
             return final_state(skipped)
         findings = check_table(job, table)
         if findings and (stopped := stop_if_broken(job, findings, accept_changes)):

@@ -1,13 +1,14 @@
 """What every task has in common: which faults are tried again, and where its lines go."""
 
 import errno
+import logging
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from typing import Any, ParamSpec, TypeVar
 
 from distributed import KilledWorker
 from mlflow.exceptions import MlflowException
-from prefect import Task, task
+from prefect import Task
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext
 from prefect.logging.handlers import APILogHandler
@@ -21,6 +22,14 @@ R = TypeVar("R")
 _RETRY_SECONDS = [5.0, 30.0, 120.0]
 _PASSING_ERRNOS = {errno.EIO, errno.ESTALE, errno.EAGAIN, errno.EHOSTUNREACH, errno.ENETUNREACH}
 
+
+class _Said(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+# Prefect takes over the root logger, which would hide what the readers warn of.
+logging.getLogger("tabgraph").addHandler(_Said(logging.WARNING))
 _to_prefect = APILogHandler()
 _to_prefect.addFilter(lambda record: FlowRunContext.get() is not None)
 run_log.addHandler(_to_prefect)
@@ -28,7 +37,7 @@ run_log.addHandler(_to_prefect)
 
 def step(function: Callable[P, R]) -> Task[P, R]:
     """Prefect's cache goes by arguments, not by files' contents, so it is off: see `Workspace`."""
-    return task(
+    return Task(
         function,
         cache_policy=NO_CACHE,
         persist_result=False,

@@ -20,9 +20,9 @@ def fetch_table(job: Job) -> Snapshot:
 
 
 @step
-def skip_if_unchanged(job: Job, table: Snapshot) -> Outcome | None:
+def skip_if_unchanged(job: Job, table: Snapshot, accept_changes: bool) -> Outcome | None:
     version = inspection.earlier_answer(job, table)
-    if version is None:
+    if version is None or (version.rejected and accept_changes):
         return None
     reason = f"The table and settings are unchanged since version {version.number}"
     if version.rejected:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from tabgraph.cli import graph, inspect, nightly, predict, train, tune, versions
+from tabgraph.cli import explain, graph, inspect, nightly, predict, recommend, train, tune, versions
 from tabgraph.errors import InputError
 from tabgraph.services.environment import configure_libraries
 
@@ -20,8 +20,12 @@ app = typer.Typer(
 app.command()(train.demo)
 app.command()(train.train)
 app.command()(predict.predict)
+app.command()(recommend.recommend)
 app.command()(predict.export)
 app.command()(inspect.inspect)
+app.command()(explain.explain)
+app.command()(explain.audit)
+app.command()(explain.importance)
 app.command()(tune.tune)
 app.command()(graph.graph)
 app.command()(nightly.ui)

@@ -34,8 +34,7 @@ def schedule(files: Annotated[list[Path], Argument(metavar="FILE...")]) -> None:
     with prefect_api(lasting=True) as url:
         served = [found for plan in plans.items() for found in deployments(*plan)]
         for found in served:
-            cron = found.schedules[0].schedule  # type: ignore[index]
-            output.print(f"{found.flow_name}/{found.name}: {cron.cron} ({cron.timezone})")
+            output.print(f"{found.flow_name}/{found.name}: {found.description}")
         output.print(f"Prefect: {url.removesuffix('/api')}. Waiting for runs; Ctrl-C stops.")
         # One run at a time. The schedules stay on, so a night that is missed runs at the restart.
         serve(*served, limit=1, pause_on_shutdown=False, print_starting_message=False)

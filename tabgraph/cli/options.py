@@ -67,7 +67,7 @@ def _assigned(assignment: str) -> dict[str, Any]:
         raise InputError(f"--set takes NAME=VALUE, not {assignment!r}.")
     try:
         # Anything else stays text, for the setting's own type to read: "no" may be a column.
-        value = yaml.safe_load(text) if text == "null" or text.startswith(("[", "{")) else text
+        value: Any = yaml.safe_load(text) if text == "null" or text[:1] in ("[", "{") else text
     except yaml.YAMLError:
         raise InputError(f"The value of --set {name} is not a valid list or mapping.") from None
     for part in reversed(name.split(".", 2)):

@@ -3,7 +3,7 @@
 import shlex
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Option
 
@@ -84,10 +84,11 @@ def run_training(settings: "Settings", accept_changes: bool, force: bool) -> Non
 
     with prefect_api(meanwhile=_warm_up):
         from tabgraph.flows.train import train as flow
-        from tabgraph.operations.job import Refused
+        from tabgraph.operations.job import Outcome, Refused
 
         try:
-            outcome = flow(settings, accept_changes, force)
+            # Prefect unwraps the state that the flow returns.
+            outcome = cast(Outcome, flow(settings, accept_changes, force))
         except Refused as refused:
             outcome = refused.outcome
     table = shlex.quote(source) if is_local(source) else "TABLE"

@@ -51,8 +51,8 @@ def publish(job: Job, saved: Path, inputs: str, verdict: Verdict) -> Outcome:
     job.run.log_figures({"gate_passed": verdict.passed})
     state = "passed" if verdict.passed else "rejected"
     version = register(job, saved, inputs=inputs, state=state, reason=verdict.reason)
-    if verdict.passed:
-        champion = job.registry.champion()
+    champion = job.registry.champion()
+    if verdict.passed and not (champion and champion.number == version.number):
         job.registry.crown(version, champion.number if champion else None)
         if _next_holdout(job).exists():
             _next_holdout(job).replace(job.workspace.holdout)

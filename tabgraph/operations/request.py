@@ -1,5 +1,6 @@
 """What can be known of a run, and refused, before any server starts."""
 
+import logging
 from pathlib import Path
 
 from tabgraph.config import Settings
@@ -20,7 +21,12 @@ def check_request(settings: Settings) -> None:
     _require_source_and_target(settings)
     check_source(str(settings.source), settings.query)
     if is_local(str(settings.source)):
-        training_rows(settings, Path())
+        # The run reads the table again, and warns then.
+        logging.disable(logging.WARNING)
+        try:
+            training_rows(settings, Path())
+        finally:
+            logging.disable(logging.NOTSET)
 
 
 def _require_source_and_target(settings: Settings) -> None:

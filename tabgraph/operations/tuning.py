@@ -11,7 +11,7 @@ import optuna
 import polars as pl
 from sklearn.model_selection import KFold, TimeSeriesSplit
 
-from tabgraph.config import Settings, make_settings
+from tabgraph.config import DataSettings, Settings, make_settings
 from tabgraph.errors import InputError
 from tabgraph.models.scores import row_losses
 from tabgraph.operations.job import Job
@@ -22,7 +22,7 @@ from tabgraph.services.console import say
 from tabgraph.stages.fit import fit
 from tabgraph.stages.ingest import ingest
 from tabgraph.table.dataset import Dataset
-from tabgraph.table.identity import tell_copies_apart
+from tabgraph.table.identity import identities
 from tabgraph.table.rows import Rows
 from tabgraph.table.schema import Schema
 from tabgraph.tracking.runs import Run
@@ -80,9 +80,11 @@ def tune(
     return Tuned(changes, loss, results[0][0], measure)
 
 
-def cross_validation(rows: Rows, folds: int, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
+def cross_validation(
+    rows: Rows, data: DataSettings, folds: int, seed: int
+) -> list[tuple[np.ndarray, np.ndarray]]:
     """(training, scored) positions. Groups stay whole, and timed rows follow their past."""
-    unit = np.where(rows.group > 0, rows.group, tell_copies_apart(rows.digest))
+    unit = np.where(rows.group > 0, rows.group, identities(rows.digest, data))
     timed = not np.isnan(rows.time).all()
     if timed:
         ends = pl.DataFrame({"unit": unit, "time": rows.time}).select(pl.max("time").over("unit"))
@@ -105,7 +107,9 @@ def _write_folds(
     ingest(table.scan(), job.settings, folder / "dataset", table.schema)
     data = Dataset.load(folder / "dataset")
     rows = data.train + data.valid
-    for number, parts in enumerate(cross_validation(rows, folds, job.settings.seed)):
+    for number, parts in enumerate(
+        cross_validation(rows, job.settings.data, folds, job.settings.seed)
+    ):
         for name, part in zip(("training", "scored"), parts, strict=True):
             table.take(rows.position[part]).write_parquet(folder / f"{name}-{number}.parquet")
     return table.schema, data.encoder.target.task

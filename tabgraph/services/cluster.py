@@ -50,11 +50,7 @@ def dask_mapper(scheduler: str | None, shared: Path) -> Iterator[Mapper]:
 
 def _map(client: Client, function: Callable[[int], Any], pieces: range) -> Iterator[Any]:
     futures = client.map(partial(on_one_thread, function), pieces, pure=False)
-    try:
-        for future in futures:
-            yield future.result()
-    finally:
-        client.cancel(futures)
+    return (future.result() for future in futures)
 
 
 def on_one_thread(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -108,6 +104,6 @@ def _check_workers(client: Client, shared: Path) -> None:
     wanted = __version__
     shared.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(prefix=".probe-", dir=shared) as probe:
-        for worker, fault in client.run(look, probe.name).items():
+        for worker, fault in client.run(look, str(shared / Path(probe.name).name)).items():
             if fault:
                 raise InputError(f"The Dask worker {worker} {fault}.")

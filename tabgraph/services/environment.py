@@ -35,6 +35,8 @@ def switch_off_telemetry() -> None:
 def configure_libraries() -> None:
     """For a process that is tabgraph's own. The libraries read these as they are imported."""
     _set_defaults(_NO_TELEMETRY | _NO_NOISE)
+    # Absolute, for scheduled runs, which start in another folder.
+    os.environ["TABGRAPH_HOME"] = str(home())
     if "PREFECT_HOME" not in os.environ:
         # The user's Prefect profile may name a server, so it is still read.
         profiles = Path("~/.prefect/profiles.toml").expanduser()

@@ -10,10 +10,9 @@ from typing import Any, Literal, Self
 
 from mlflow import entities
 from mlflow.entities import Metric, Param, RunTag, ViewType
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from tabgraph import __version__
-from tabgraph.tracking.store import client, experiment_id
+from tabgraph.tracking.store import client, experiment_id, run_files
 
 Status = Literal["FINISHED", "FAILED", "KILLED"]
 REMOVED_KEYS = "removed-keys.parquet"
@@ -70,7 +69,7 @@ class Run:
         client().log_artifact(self.id, str(file))
 
     def delete_files(self) -> None:
-        files = get_artifact_repository(client().get_run(self.id).info.artifact_uri)
+        files = run_files(self.id)
         for entry in files.list_artifacts():
             if entry.path != REMOVED_KEYS:
                 files.delete_artifacts(entry.path)

@@ -2,12 +2,16 @@
 
 import os
 import re
+import tempfile
 from functools import cache
 from pathlib import Path
 
 import mlflow
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repo import ArtifactRepository
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 
 from tabgraph.services.environment import embedded_mlflow_uri, home
 from tabgraph.services.locks import locked
@@ -36,9 +40,17 @@ def experiment_id(name: str) -> str:
     return str(experiment.experiment_id)
 
 
+@cache
 def artifact(run_id: str, path: str) -> Path:
-    """A run's file or folder: in place if the store is on this machine, else downloaded."""
-    return Path(client().download_artifacts(run_id, path))
+    """A run's file or folder: in place if it is on this machine, else a copy until the exit."""
+    files = run_files(run_id)
+    if isinstance(files, LocalArtifactRepository):
+        return Path(files.artifact_dir, path)
+    return Path(files.download_artifacts(path, tempfile.mkdtemp(dir=_downloads().name)))
+
+
+def run_files(run_id: str) -> ArtifactRepository:
+    return get_artifact_repository(client().get_run(run_id).info.artifact_uri)
 
 
 def run_address(run_id: str) -> str:
@@ -57,6 +69,11 @@ def artifact_address(run_id: str, path: str) -> str:
 
 def is_missing(error: MlflowException) -> bool:
     return bool(error.error_code == "RESOURCE_DOES_NOT_EXIST")
+
+
+@cache
+def _downloads() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="tabgraph-downloads-")
 
 
 @cache

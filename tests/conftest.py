@@ -1,0 +1,159 @@
+"""Shared servers and tables. No test touches the home or the servers of whoever runs it."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+from tabgraph.services.environment import configure_libraries
+
+HOME = Path(tempfile.mkdtemp(prefix="tabgraph-tests-"))
+for variable in list(os.environ):
+    if variable.startswith(("PREFECT_", "MLFLOW_", "DASK_", "AWS_", "PG", "TABGRAPH_")):
+        del os.environ[variable]
+os.environ |= {"TABGRAPH_HOME": str(HOME), "PREFECT_HOME": str(HOME / "prefect")}
+configure_libraries()
+
+
+def pytest_unconfigure():
+    shutil.rmtree(HOME, ignore_errors=True)
+
+
+@dataclass
+class Finished:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture(scope="session")
+def prefect_server():
+    """A lasting server, which every command with the same home finds and uses."""
+    from tabgraph.services.prefect_server import prefect_api
+
+    with prefect_api(lasting=True) as url:
+        yield url
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run a command in this process, and check its exit status."""
+    from tabgraph.cli import main
+
+    def run(*arguments, code=0):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["tabgraph", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exited:
+            main()
+        finished = Finished(exited.value.code, *capsys.readouterr())
+        assert finished.code == code, finished
+        return finished
+
+    return run
+
+
+@pytest.fixture
+def name(request):
+    """A model name of this test's own."""
+    return re.sub(r"\W", "_", request.node.name)[:90].strip("_")
+
+
+@pytest.fixture(scope="session")
+def quick():
+    """Options for a model that trains in a moment."""
+    return ["--model", "gcn", "--preset", "fast", "--set", "gcn.epochs=4"]
+
+
+@pytest.fixture(scope="session")
+def customers():
+    """Make rows `start` to `stop` of one endless table, whose `churned` can be learned."""
+
+    def make(stop, start=0):
+        draws = np.random.default_rng(0).random((stop, 4))
+        spend, visits, plan, noise = draws.T
+        table = {
+            "id": [f"c{number}" for number in range(stop)],
+            "spend": (100 * spend).round(2),
+            "visits": (30 * visits).astype(int),
+            "plan": np.array(["None", "basic", "007"])[(3 * plan).astype(int)],
+            "churned": np.where(spend + visits + (plan < 1 / 3) + noise / 5 > 1.4, ">50%", "no"),
+        }
+        return pl.DataFrame(table)[start:]
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def spawn():
+    """Start one of the environment's programs for the length of a block."""
+
+    @contextmanager
+    def started(program, *arguments, env=None, **options):
+        scripts = Path(sys.executable).parent
+        environment = os.environ | {"PATH": f"{scripts}{os.pathsep}{os.environ['PATH']}"}
+        process = subprocess.Popen(
+            [scripts / program, *map(str, arguments)],
+            env=environment | (env or {}),
+            text=True,
+            start_new_session=True,
+            **options,
+        )
+        with process:
+            try:
+                yield process
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+
+    return started
+
+
+@pytest.fixture(scope="session")
+def eventually():
+    def wait(condition, seconds=240, every=0.2):
+        deadline = time.monotonic() + seconds
+        while not (found := condition()):
+            assert time.monotonic() < deadline, "It never happened."
+            time.sleep(every)
+        return found
+
+    return wait
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """The URL of a new PostgreSQL server that asks for a password."""
+    from tabgraph.services.tether import free_port
+
+    installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    initdb = installed[-1] if installed else shutil.which("initdb")
+    if initdb is None:
+        pytest.skip("PostgreSQL is not installed.")
+    # PostgreSQL refuses to run as root.
+    user, port = "nobody" if os.geteuid() == 0 else None, free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "password").write_text("hunter2-secret")
+        if user:
+            shutil.chown(folder, user)
+
+        def run(program, *arguments):
+            command = [Path(initdb).resolve().with_name(program), "-D", "data", *arguments]
+            subprocess.run(command, cwd=folder, user=user, check=True, stdout=subprocess.DEVNULL)
+
+        run("initdb", "--username=reader", "--pwfile=password", "--auth=scram-sha-256", "-N")
+        run("pg_ctl", "start", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k {folder} -F")
+        try:
+            yield f"postgresql://reader:hunter2-secret@127.0.0.1:{port}/postgres"
+        finally:
+            run("pg_ctl", "stop", "-m", "immediate")

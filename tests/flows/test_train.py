@@ -1,0 +1,145 @@
+import errno
+
+import numpy as np
+import polars as pl
+import pytest
+
+from tabgraph.config import make_settings
+from tabgraph.errors import InputError
+from tabgraph.flows.score import score
+from tabgraph.operations.workspace import Workspace
+from tabgraph.services.environment import home
+from tabgraph.stages import train as training
+from tabgraph.tasks import table as table_tasks
+from tabgraph.tasks.step import may_pass
+from tabgraph.tracking.registry import Registry
+from tabgraph.tracking.runs import recent_runs
+from tabgraph.tracking.store import client
+
+pytestmark = pytest.mark.usefixtures("prefect_server")
+
+
+@pytest.fixture
+def file(tmp_path, customers):
+    customers(500).write_csv(tmp_path / "table.csv")
+    return tmp_path / "table.csv"
+
+
+@pytest.fixture
+def train(cli, file, name, quick):
+    def run(*options, code=0):
+        return cli(
+            "train", file, "--target", "churned", "--name", name, *quick, *options, code=code
+        )
+
+    return run
+
+
+def reused(finished):
+    return [line.split(":")[0] for line in finished.err.splitlines() if line.endswith(": reused")]
+
+
+def test_a_run_is_tracked_and_its_champion_scores_new_rows(train, cli, name, customers, tmp_path):
+    assert "Next: tabgraph predict" in train("--model", "auto", "--key", "id").out
+    (run,) = recent_runs(name)
+    assert run.data.params["gcn.epochs"] == "4.0"
+    assert run.data.tags["tabgraph.data_fingerprint"]
+    assert run.data.metrics["graph_recall"] > 0.98
+    logged = {"test_gcn_accuracy", "test_table2graph_accuracy", "seconds_gcn", "gate_passed"}
+    assert logged <= set(run.data.metrics)
+    files = {entry.path for entry in client().list_artifacts(run.info.run_id)}
+    assert {"model", "adjacency.parquet", "interactions.parquet", "report.html"} <= files
+
+    new, out = customers(900, 600), tmp_path / "out.parquet"
+    new.drop("churned").write_csv(tmp_path / "new.csv")
+    cli("predict", name, tmp_path / "new.csv", "--out", out)
+    found = pl.read_parquet(out)
+    assert found.columns == ["prediction", "probability_>50%", "probability_no", "id"]
+    assert found["id"].equals(new["id"])
+    assert (found["prediction"] == new["churned"]).mean() > 0.85
+
+    cli("export", name, "--out", tmp_path / "saved")
+    cli("predict", tmp_path / "saved", tmp_path / "new.csv", "--out", out)
+    assert pl.read_parquet(out).equals(found)
+
+    out.unlink()
+    scoring = {"source": str(tmp_path / "new.csv"), "out": out, "schedule": {"cron": "0 6 * * *"}}
+    assert score(make_settings({"name": name, "scoring": scoring})) == len(new)
+    assert pl.read_parquet(out).equals(found)
+
+
+def test_only_stages_with_the_same_inputs_are_reused(train, file, name, customers):
+    train("--set", "keep_versions=2")
+    assert reused(train("--force")) == ["ingest", "graph", "gcn", "assemble"]
+    assert reused(train("--set", "graph.k=15", "--set", "checks.loss_tolerance=9")) == ["ingest"]
+    edited = customers(500).with_columns(pl.col("spend") + (pl.col("id") == "c3"))
+    edited.write_csv(file)
+    assert reused(train("--set", "keep_versions=2", "--set", "checks.loss_tolerance=9")) == []
+
+    stages = Workspace.of(make_settings(), name).folder / "stages"
+    assert [len(list(stage.iterdir())) for stage in stages.iterdir()] == [1, 1, 1, 1]
+    assert [version.number for version in Registry(name).versions()] == [4, 3]
+
+
+def test_a_full_disk_is_named_and_the_next_run_goes_on(train, name, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(training, "save_network", full)
+        assert train(code=1).err.splitlines()[-1].startswith("Error: The disk is full.")
+    assert Registry(name).versions() == []
+    assert recent_runs(name)[0].info.status == "FAILED"
+    assert reused(train()) == ["ingest", "graph"]
+
+
+def test_an_intended_change_is_accepted_with_one_option(train, file, name, customers):
+    train()
+    customers(500).rename({"spend": "euros"}).write_csv(file)
+    assert "'spend' is lost" in train(code=3).out
+    train("--accept-changes")
+    assert Registry(name).champion().number == 2
+
+
+def test_a_passing_fault_is_tried_again(train, monkeypatch):
+    faults, take_snapshot = [ConnectionError("The source is down.")], table_tasks.take_snapshot
+
+    def flaky(*arguments):
+        if faults:
+            raise faults.pop()
+        return take_snapshot(*arguments)
+
+    monkeypatch.setattr(table_tasks, "take_snapshot", flaky)
+    monkeypatch.setattr(table_tasks.fetch_table, "retry_delay_seconds", 0)
+    assert "will be tried again: The source is down." in train().err
+
+
+@pytest.mark.parametrize(
+    "error", [InputError("x"), KeyError("x"), FileNotFoundError(2, "x"), OSError(errno.ENOSPC, "x")]
+)
+def test_lasting_faults_are_not_tried_again(error):
+    assert not may_pass(error)
+
+
+def test_a_database_password_is_stored_nowhere(postgres, cli, name, quick, customers):
+    url = postgres.replace("postgresql", "postgresql+psycopg")
+    customers(400).to_pandas().to_sql(name, url, index=False)
+    query = ("--query", f"SELECT * FROM {name} WHERE churned LIKE '%'")
+    finished = cli("train", postgres, *query, "--target", "churned", *quick)
+    assert Registry("postgres-churned").champion()
+    refused = cli("train", postgres, "--query", "SELECT nothing", "--target", "churned", code=2)
+    assert "hunter2" not in repr([finished, refused])
+    files = (file for file in home().rglob("*") if file.is_file())
+    assert [file for file in files if b"hunter2" in file.read_bytes()] == []
+
+
+def test_a_recommender_takes_the_same_flow(cli, name, tmp_path):
+    random = np.random.default_rng(0)
+    users = np.repeat(np.arange(300), 12)
+    items = 15 * (users % 6) + random.integers(15, size=len(users))
+    pl.DataFrame({"who": users, "what": items}).write_csv(tmp_path / "pairs.csv")
+    command = ("train", tmp_path / "pairs.csv", "--user", "who", "--item", "what", "--name", name)
+    assert "most popular items" in cli(*command).out
+    assert "against the champion" in cli(*command, "--force").out
+    cli("predict", name, tmp_path / "pairs.csv", "--out", tmp_path / "scores.csv")
+    assert pl.read_csv(tmp_path / "scores.csv").height == len(users)

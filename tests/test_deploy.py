@@ -1,0 +1,30 @@
+from importlib import import_module
+from pathlib import Path
+
+import yaml
+
+from tabgraph.cli.options import settings_from
+from tabgraph.flows.deployments import deployments
+
+DEPLOY = Path(__file__).parents[1] / "deploy"
+
+
+def test_only_the_two_uis_are_published_and_there_is_no_default_password():
+    services = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
+    assert {name: service["ports"] for name, service in services.items() if "ports" in service} == {
+        "prefect": ["127.0.0.1:4200:4200"],
+        "mlflow": ["127.0.0.1:5000:5000"],
+    }
+    environments = (service.get("environment", {}).items() for service in services.values())
+    (password,) = {value for pairs in environments for name, value in pairs if "PASSWORD" in name}
+    assert password.startswith("${POSTGRES_PASSWORD:?")
+
+
+def test_the_work_pool_runs_what_the_example_settings_schedule():
+    served = deployments(DEPLOY / "nightly.yaml", settings_from(DEPLOY / "nightly.yaml", None))
+    pooled = yaml.safe_load((DEPLOY / "prefect.yaml").read_text())["deployments"]
+    for ours, theirs in zip(served, pooled, strict=True):
+        module, _, function = theirs["entrypoint"].rpartition(".")
+        assert getattr(import_module(module), function).name == ours.flow_name
+        schedule = ours.schedules[0].schedule
+        assert theirs["schedules"] == [{"cron": schedule.cron, "timezone": schedule.timezone}]
