@@ -1,7 +1,7 @@
 """From `X`, `y` and `sample_weight` to the one table that the stages take."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,8 @@ WEIGHT = "sample_weight"
 def training_table(X: Any, y: Any, weight: Any, task: Task) -> tuple[pl.DataFrame, str]:
     """The table to train on, and the name that its target has there."""
     features = to_frame(X)
+    if _is_numbered(X) and list(X.columns) == list(range(features.width)):
+        features = features.rename("x{}".format)
     if not features.height or not features.width:
         raise InputError(f"Found a table of shape {features.shape}: there is nothing to train on.")
     labels = _column(y, "y", features.height)
@@ -64,10 +66,11 @@ def input_names(schema: Schema) -> list[str]:
 def _named(X: Any, names: Sequence[str], owner: str) -> pl.DataFrame:
     """Columns are matched by name if both tables have names, and otherwise by position."""
     frame = to_frame(X)
-    unnamed = isinstance(X, np.ndarray) or not (hasattr(X, "columns") or isinstance(X, Mapping))
-    by_position = (unnamed and frame.columns == array_names(frame.width)) or (
-        list(names) == array_names(len(names)) and set(names).isdisjoint(frame.columns)
-    )
+    trained_on_array = list(names) == array_names(len(names))
+    if trained_on_array and _is_numbered(X):
+        frame = frame.rename("x{}".format)
+    is_array = not hasattr(X, "columns") and frame.columns == array_names(frame.width)
+    by_position = is_array or (trained_on_array and set(names).isdisjoint(frame.columns))
     if not by_position:
         return frame.rename(respellings(frame.columns, names))
     if frame.width != len(names):
@@ -76,6 +79,11 @@ def _named(X: Any, names: Sequence[str], owner: str) -> pl.DataFrame:
             "as input."
         )
     return frame.rename(dict(zip(frame.columns, names, strict=True)))
+
+
+def _is_numbered(X: Any) -> bool:
+    """A pandas frame made from an array, which must give the same model as that array."""
+    return hasattr(X, "iloc") and X.columns.dtype.kind == "i"
 
 
 def _column(values: Any, name: str, rows: int) -> pl.Series:

@@ -34,7 +34,7 @@ def infer_columns(
     """Describe every column. `kinds` and `roles` are the user's choices."""
     sample = table.head(SAMPLE_ROWS).collect()
     check_lengths(sample)
-    columns = []
+    columns: list[Column] = []
     for series in sample.get_columns():
         name = series.name
         column = _by_type(series, spellings.get(name))
@@ -77,7 +77,9 @@ def _with_role(column: Column, role: Role) -> Column:
 
 def _with_kind(column: Column, kind: Kind) -> Column:
     spelling = column.spelling
-    if _SPELT_KINDS.get(spelling.type) != kind:
+    read_as = {_SPELT_KINDS.get(spelling.type), kind}
+    words_of_truth = kind == "boolean" and spelling.is_words
+    if len(read_as) > 1 and read_as != {"date", "datetime"} and not words_of_truth:
         words = Spelling(type="verbatim" if kind == "code" else "text", missing=spelling.missing)
         spelling = _SPELLINGS.get(kind, words)
     return Column(name=column.name, kind=kind, spelling=spelling)

@@ -118,7 +118,7 @@ def infer_schema(
     check_width(len(names))
     check_names(names, data)
     kinds, spellings = chosen_kinds(data), dict(spellings or {})
-    unread = {name: kinds.get(name) for name in names if name not in (*spellings, data.target)}
+    unread = {n: kinds.get(n) for n in names if n not in spellings and n != data.target}
     spellings |= survey(table, unread, read or ReadSettings())
     roles = _roles(data)
     if data.target:

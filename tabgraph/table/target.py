@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from tabgraph.config.section import Section
-from tabgraph.config.table import DataSettings, ReadSettings, Task
+from tabgraph.config.table import DataSettings, Kind, ReadSettings, Task
 from tabgraph.errors import InputError
 from tabgraph.table.features import as_floats
 from tabgraph.table.names import listed
@@ -180,7 +180,7 @@ def _plain(series: pl.Series) -> pl.Series:
 
 
 def _spelling(series: pl.Series, task: Task | None) -> Spelling:
-    kind = "number" if task == "regression" else None
+    kind: Kind | None = "number" if task == "regression" else None
     found = survey(series.to_frame().lazy(), {series.name: kind}, ReadSettings())[series.name]
     return found.widened() if found.dtype.is_numeric() else Spelling(type="text")
 

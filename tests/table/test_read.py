@@ -67,6 +67,7 @@ SPELLINGS = {
     "comments": "# Exported: today, at noon\n# By: me\n" + TEXT,
     "grouped names": "Place,Size,,Address,Deal,Deal\n" + TEXT,
     "blank rows": lines(HEADER, *LINES[:3], "", ",,,,,", "  ", *LINES[3:], "", ""),
+    "blank lines": lines(HEADER, *LINES[:3], "", *LINES[3:], ""),
     "empty last columns": TEXT.replace("\n", ",,\n"),
     "pasted tables": lines(HEADER, *LINES[:3], "Second region,,,,,", HEADER, *LINES[3:]),
     "stray spaces": TEXT.replace(",", ", ").replace(",  ", ", ").replace("\n", " \n"),
@@ -153,6 +154,11 @@ def test_workbook_with_notes_title_and_repeated_names(tmp_path):
         read_table(path, sheet="data")
 
 
+def test_json_as_python_writes_it(save):
+    path = save('{"a": NaN, "b": "x"}\n\n{"a": 1.5}\n', "t.jsonl")
+    assert read_table(path).rows() == [(None, "x"), (1.5, None)]
+
+
 def test_arff(save):
     head = lines("% note", "@relation r", "@attribute 'a b' real", "@attribute c {x, y}", "@data")
     assert read_table(save(head + "1.5,x\n?,?\n", "t.arff")).rows() == [(1.5, "x"), (None, None)]
@@ -163,8 +169,14 @@ def test_arff(save):
 @pytest.mark.parametrize(
     ("text", "rows"),
     [
-        ("0\t1\t\t68fd1e64\n1\t\t5\t05db9164\n", [(0, 1, None, "68fd1e64"), (1, None, 5, "05db9164")]),
-        ("1::Up, Down (1995)::A|B\n2::Heat::C\n", [(1, "Up, Down (1995)", "A|B"), (2, "Heat", "C")]),
+        (
+            "0\t1\t\t68fd1e64\n1\t\t5\t05db9164\n",
+            [(0, 1, None, "68fd1e64"), (1, None, 5, "05db9164")],
+        ),
+        (
+            "1::Up, Down (1995)::A|B\n2::Heat::C\n",
+            [(1, "Up, Down (1995)", "A|B"), (2, "Heat", "C")],
+        ),
         (" 2  38.5 ? 00\n11   3.0 4 02\n", [(2, 38.5, None, "00"), (11, 3.0, 4, "02")]),
         ('18.0   8\t"ford torino"\n9.5   6\t"fiat"\n', [(18, 8, "ford torino"), (9.5, 6, "fiat")]),
         ("p,x,s\ne,x,s\np,b,s\n", [("p", "x", "s"), ("e", "x", "s"), ("p", "b", "s")]),
@@ -206,6 +218,8 @@ def test_headers(save, text, names):
         (["12%", "7.5 %"], [12, 7.5]),
         (["$5", "€5"], ["$5", "€5"]),
         (["36 months", "60 months"], ["36 months", "60 months"]),
+        (["a\0", "b"], ["a\0", "b"]),
+        (["2024-01-05", "13-02-24"], [date(2024, 1, 5), date(2024, 2, 13)]),
         (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
         (["12345678901234567890", "1"], ["12345678901234567890", "1"]),
         (["EU", "NA", "APAC"], ["EU", "NA", "APAC"]),
@@ -213,7 +227,10 @@ def test_headers(save, text, names):
         (["18.00.00", "10.11.12"], [time(18), time(10, 11, 12)]),
         (["12:05 am", "1:05 PM"], [time(0, 5), time(13, 5)]),
         (["Jan 5, 2024", "5th March 2024"], [date(2024, 1, 5), date(2024, 3, 5)]),
-        (["2024-01-05T10:00:00+05:30", "2024-01-05"], [datetime(2024, 1, 5, 4, 30), datetime(2024, 1, 5)]),
+        (
+            ["2024-01-05T10:00:00+05:30", "2024-01-05"],
+            [datetime(2024, 1, 5, 4, 30), datetime(2024, 1, 5)],
+        ),
     ],
 )
 def test_values(save, cells, values):
@@ -347,11 +364,20 @@ def test_the_saved_schema_decides_how_a_later_file_is_read(save):
         scan_table(save("Day;Price\n;1\n", "bad.csv"), ReadSettings(), schema)
 
 
+def test_an_empty_row_between_rows_to_predict_keeps_its_place(save):
+    _, schema = scan_with_schema(save("a,b\n5,2\n3,4\n"), ReadSettings(), DataSettings())
+    later = scan_table(save("a,b\n5,2\n,\n\n3,4\n,\n"), ReadSettings(), schema)
+    assert later.collect()["a"].to_list() == [5, None, 3]
+    assert read_table(save("a\n5\n\n3\n\n"))["a"].to_list() == [5, None, 3]
+
+
 def test_a_later_file_without_a_header_may_lack_the_target(save):
     data = DataSettings(target="column_1")
     _, schema = scan_with_schema(save("1,5,a\n0,3,b\n0,4,a\n"), ReadSettings(), data)
     for text in ("7,b\n", "1,7,b\n"):
-        row = scan_table(save(text, "later.csv"), ReadSettings(), schema).collect().row(0, named=True)
+        row = (
+            scan_table(save(text, "later.csv"), ReadSettings(), schema).collect().row(0, named=True)
+        )
         assert (row["column_2"], row["column_3"]) == (7, "b")
 
 

@@ -22,7 +22,14 @@ VALUES = {
     "flag": st.booleans(),
 }
 # Each column starts with a value that leaves no doubt about its spelling.
-FIRST = {"count": 5, "price": 0.25, "word": "red", "code": "00123", "day": date(2024, 1, 31), "flag": True}
+FIRST = {
+    "count": 5,
+    "price": 0.25,
+    "word": "red",
+    "code": "00123",
+    "day": date(2024, 1, 31),
+    "flag": True,
+}
 
 
 @st.composite

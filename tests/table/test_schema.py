@@ -148,7 +148,9 @@ def test_texts_with_shared_words_lie_close():
 
 def test_missing_codes_apply_to_features():
     table = pl.DataFrame({"a": [1, -200]})
-    assert_array_equal(schema_of(table, missing_codes=[-200]).features(table).numbers, [[1], [np.nan]])
+    assert_array_equal(
+        schema_of(table, missing_codes=[-200]).features(table).numbers, [[1], [np.nan]]
+    )
 
 
 @pytest.mark.parametrize(

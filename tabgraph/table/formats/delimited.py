@@ -39,14 +39,15 @@ class Delimited:
         if not settings.encoding and "1252" in encoding:
             logger.warning("%r is read as Windows-1252; read.encoding names another.", str(file))
         lines = [line for line in islice(_lines(file, encoding), 60) if line.strip()]
-        if any("\0\0" in line or "\x01" in line for line in lines) and not settings.separator:
+        if any("\x01" in line for line in lines) and not settings.separator:
             raise InputError(f"{str(file)!r} is not text, and its suffix names no other format.")
         hint = _EXCEL_HINT.fullmatch(lines[0]) if lines else None
         lines = [line for line in lines if not line.startswith("#")] or lines
         given = settings.separator or (hint[1] if hint else None)
         sample = "".join(line[:1_000].rstrip("\r\n") + "\n" for line in lines)
+        sample = sample.replace("\0", " ")
         found = clevercsv.Detector().detect(sample, delimiters=SEPARATORS) if lines else None
-        separator = given or _plain_separator(lines, found.delimiter if found else "")
+        separator = given or _plain_separator(lines, (found and found.delimiter) or "")
         apostrophes = (
             found and found.quotechar == "'" and sample.count(f"{separator}'") >= len(lines)
         )

@@ -21,7 +21,7 @@ from tabgraph.table.schema import Schema
 from tabgraph.table.values.tally import BATCH_CELLS
 
 HEAD_ROWS = 1_000
-HEAD_CELLS = 200_000
+HEAD_CELLS = 100_000
 TOTAL = re.compile(r"\s*(grand )?totals?:?\s*", re.IGNORECASE)
 logger = logging.getLogger(__name__)
 
@@ -32,6 +32,7 @@ class Grid:
     rows: Callable[[], Iterator[Row]]
     layout: Layout
     skip_lines: frozenset[int]
+    predicting: bool
 
     @classmethod
     def open(
@@ -49,7 +50,7 @@ class Grid:
             if len(head) == HEAD_ROWS or (cells > HEAD_CELLS and len(head) >= 10):
                 break
         try:
-            return cls(file, rows, find_layout(head, settings, schema), skip)
+            return cls(file, rows, find_layout(head, settings, schema), skip, schema is not None)
         except InputError as error:
             raise InputError(f"{str(file)!r}: {error}") from None
 
@@ -57,18 +58,18 @@ class Grid:
         """The body as text. More than a batch of it waits in a nameless temporary file."""
         self.report("the title", self.layout.title)
         body, size = self.body(), max(100, BATCH_CELLS // len(self.layout.names))
-        first = self.frame(islice(body, size))
+        first = self._frame(islice(body, size))
         if len(first) < size:
             return first.lazy()
         with tempfile.TemporaryFile() as spool:
             rest = iter(lambda: list(islice(body, size)), [])
             with pa.parquet.ParquetWriter(spool, first.to_arrow().schema) as writer:
-                for frame in chain([first], map(self.frame, rest)):
+                for frame in chain([first], map(self._frame, rest)):
                     writer.write_table(frame.to_arrow())
             spool.seek(0)
             return pl.scan_parquet(spool)
 
-    def frame(self, rows: Iterable[Row]) -> pl.DataFrame:
+    def _frame(self, rows: Iterable[Row]) -> pl.DataFrame:
         columns = list(zip(*(row for _, row in rows), strict=False))
         placed = zip(self.layout.names, self.layout.positions, strict=True)
         return pl.DataFrame(
@@ -77,8 +78,7 @@ class Grid:
 
     def body(self) -> Iterator[Row]:
         """The rows of data, each sure to fill the columns."""
-        layout = self.layout
-        unnamed = sorted(set(range(max(layout.lengths))) - set(layout.positions))
+        layout, unnamed = self.layout, self.layout.unnamed
         labels, last = set[str](), None
         for line, row in self._without_extras():
             if len(row) not in layout.lengths:
@@ -111,22 +111,32 @@ class Grid:
 
     def _without_extras(self) -> Iterator[Row]:
         """Leave out blank rows, and the header and title of each further table pasted below."""
-        header, single = self.layout.header, len(self.layout.names) == 1
-        blanks, repeats, held = list[int](), list[int](), list[Row]()
+        header, width = self.layout.header, max(self.layout.lengths)
+        # Between rows to predict, or in a single column, empty cells are a row with no values.
+        keeps_empty = self.predicting or width == 1
+        blanks, repeats, waiting = list[int](), list[int](), list[Row]()
         for line, row in self.rows():
             if line < self.layout.first_line or line in self.skip_lines:
                 continue
             if _is_blank(row):
-                blanks += [line] * (len(row) > 1)
-            elif header and not single and _repeats(row, header):
-                repeats += [number for number, _ in held if _is_title(held[0][1], header)] + [line]
-                yield from (kept for kept in held if kept[0] not in repeats)
-                held = []
+                if keeps_empty and (len(row) > 1 or width == 1):
+                    waiting.append((line, [""] * width))
+                elif len(row) > 1:
+                    blanks.append(line)
+            elif header and width > 1 and _is_title(row, width):
+                waiting.append((line, row))
+            elif header and width > 1 and _repeats(row, header):
+                repeats += [*(number for number, _ in waiting), line]
+                waiting = []
             else:
-                yield from held
-                held = [(line, row)]
-        yield from held
-        self.report("rows with no values", blanks)
+                if waiting:
+                    yield from waiting
+                    waiting = []
+                yield line, row
+        while waiting and _is_blank(waiting[-1][1]):
+            blanks.append(waiting.pop()[0])
+        yield from waiting
+        self.report("rows with no values", sorted(blanks))
         self.report("a repeated header or title", repeats)
 
 
@@ -140,5 +150,5 @@ def _repeats(row: list[str], header: list[str]) -> bool:
     return [cell.strip() for cell in row[1:]] == header[1:] and not "".join(header).isdecimal()
 
 
-def _is_title(row: list[str], header: list[str]) -> bool:
-    return not "".join(row[1:]).strip() and (len(row) == 1 or len(header) > 2) and " " in row[0]
+def _is_title(row: list[str], width: int) -> bool:
+    return " " in row[0] and (len(row) == 1 or width > 2) and not "".join(row[1:]).strip()

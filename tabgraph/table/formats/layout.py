@@ -29,6 +29,10 @@ class Layout:
     first_line: int  # of the body
     title: list[int]  # the lines left out above the table
 
+    @property
+    def unnamed(self) -> list[int]:
+        return sorted(set(range(max(self.lengths))) - set(self.positions))
+
 
 def find_layout(head: Sequence[Row], settings: ReadSettings, schema: Schema | None) -> Layout:
     """Lay out a table from its first rows, none of them blank."""
@@ -115,7 +119,10 @@ def _has_header(
     if not values:
         return bool(words) and (_names_values(first, columns) or 2 * recurring < len(words))
     if _counts_up(values) and not any(_counts_up([*filter(_is_value, row)]) for row in rows[1:3]):
-        return True
+        sure = len(values) >= 5 or values == first == ["0", "1", "2", "3"][: len(first)]
+        if sure or int(values[0]) >= 1900 or _names_values(first, columns):
+            return True
+        return None if not recurring else False
     if _names_values(first, columns):
         return None if recurring else True
     # A word that is not among the few of its column hints at a name, beside names such as 2024.

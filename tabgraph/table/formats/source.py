@@ -96,7 +96,7 @@ class Source:
             result = self._read_by_head(parts, head, renames, eager)
         except (CellError, pl.exceptions.PolarsError):
             for part in parts:
-                for _ in part.checked(batches(part.scan({}))):
+                for _ in part.checked({}):
                     pass
             result = self._typed(pl.concat(part.cells({}) for part in parts).rename(renames), eager)
         for part in parts:
@@ -116,10 +116,9 @@ class Source:
         }
         types, kept = number_types(head, measures), []
         for part in parts:
-            lines = part.scan(types)
-            for batch in part.checked([lines.collect()] if eager else batches(lines)):
+            for batch in part.checked(types, whole=eager):
                 check_no_codes(batch := batch.rename(renames), spellings)
-                rows = typed(batch, spellings)
+                rows = typed(batch, spellings, spaced=part.marks.stray_spaces)
                 if eager:
                     kept.append(rows)
         if eager:

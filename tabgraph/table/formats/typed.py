@@ -5,6 +5,7 @@ import json
 import logging
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import fastexcel
 import polars as pl
@@ -43,13 +44,21 @@ def scan_json(file: Path, settings: ReadSettings) -> pl.LazyFrame:
         read = pl.read_json if is_array else pl.read_ndjson
         return read(io.BytesIO(text.encode()), infer_schema_length=None).lazy()
     except pl.exceptions.PolarsError:
-        for number, line in enumerate([text] if is_array else text.split("\n")):
-            try:
-                json.loads(line.strip() or "{}")
-            except json.JSONDecodeError as error:
-                place = f"{str(file)!r}, line {number + error.lineno}"
-                raise InputError(f"{place} is not JSON: {error.msg}.") from None
-        raise
+        # Python's own parser knows NaN, which it also writes, and names the line of a mistake.
+        pieces = [text] if is_array else text.split("\n")
+        records = [_parsed(file, n, piece) for n, piece in enumerate(pieces) if piece.strip()]
+        records = records[0] if is_array else records
+        if not records or not all(isinstance(record, dict) for record in records):
+            raise InputError(f"{str(file)!r} must hold one JSON object for each row.") from None
+        return to_frame(records).lazy()
+
+
+def _parsed(file: Path, lines_above: int, text: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        line = lines_above + error.lineno
+        raise InputError(f"{str(file)!r}, line {line} is not JSON: {error.msg}.") from None
 
 
 def scan_arff(file: Path, settings: ReadSettings) -> pl.LazyFrame:

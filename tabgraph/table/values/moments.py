@@ -1,5 +1,7 @@
 """Dates and times of day as people write them."""
 
+import re
+
 import polars as pl
 
 from tabgraph.table.values.text import VALUE, apply
@@ -26,8 +28,6 @@ CLOCK = rf"(?i)^{_CLOCK}$"
 def parse_moments(texts: pl.Series, day_first: bool | None) -> pl.Series:
     """Datetimes, in UTC where a zone is given. Null for no date, or one of unknown order."""
     texts = texts.alias("text")
-    if (iso := _parse_iso(texts)) is not None:
-        return iso
     distinct = texts.unique()
     spaced = distinct.str.replace(r"^([0-9]{4})([0-9]{2})([0-9]{2})$", "$1-$2-$3")
     parts = spaced.str.to_lowercase().str.extract_groups(MOMENT).struct.unnest()
@@ -44,15 +44,20 @@ def parse_clocks(texts: pl.Series) -> pl.Series:
     return parts.select(nanoseconds.cast(pl.Time)).to_series()
 
 
-def _parse_iso(texts: pl.Series) -> pl.Series | None:
+def parse_iso(texts: pl.Series, dtype: pl.DataType) -> pl.Series | None:
     """The usual case, many times faster; None unless every cell is in one ISO form."""
-    first = texts.first(ignore_nulls=True)
-    if not isinstance(first, str) or not first[:4].isdigit() or first[4:5] != "-":
+    first = str(texts.first(ignore_nulls=True))
+    if not re.match("[0-9]{4}-", first):
         return None
-    form = "%Y-%m-%d" if len(first) <= 10 else f"%Y-%m-%d{'T' if 'T' in first else ' '}%H:%M:%S"
-    form += "%.f" * ("." in first) + "Z" * first.endswith("Z")
-    moments = texts.str.to_datetime(form, time_unit="us", strict=False, cache=False)
-    return moments if moments.null_count() == texts.null_count() else None
+    form = "%Y-%m-%d"
+    if len(first) > 10 and dtype != pl.Date:
+        form += f"{'T' if 'T' in first else ' '}%H:%M:%S"
+        form += "%.f" * ("." in first) + "Z" * first.endswith("Z")
+    moments = apply(VALUE.str.strptime(dtype, form, strict=False, cache=False), texts)  # type: ignore[arg-type]
+    # 01-02-24 fits the form too, as a day of the year 1.
+    if moments.null_count() > texts.null_count() or str(moments.min()) < "1000":
+        return None
+    return moments
 
 
 def _date(day_first: bool | None) -> pl.Expr:
@@ -64,11 +69,10 @@ def _date(day_first: bool | None) -> pl.Expr:
     century = pl.when(c < "69").then(pl.lit("20")).otherwise(pl.lit("19"))
     year = pl.when(c.str.len_bytes() == 4).then(c).when(short_year).then(century + c)
     day_month, month_day = _calendar(year, b, a), _calendar(year, a, b)
+    numeric = day_month if day_first else month_day
     if day_first is None:
         either = pl.when((day_month == month_day).fill_null(True))
         numeric = either.then(pl.coalesce(day_month, month_day))
-    else:
-        numeric = day_month if day_first else month_day
     return (
         pl.when(named_a)
         .then(month_day)

@@ -8,7 +8,7 @@ _LEAD = r"^[+-]?[1-9][0-9]{0,2}"
 _EXPONENT = r"([eE][+-]?[0-9]+)?$"
 # The first that matches is a cell's form. The mark in "1.234" or "1,234" could be either.
 FORMS = {
-    "whole": r"^-?(0|[1-9][0-9]{0,17})$",
+    "whole": r"^[+-]?(0|[1-9][0-9]{0,17})$",
     "code": r"^[0-9]+$",
     "point?": _LEAD + r"\.[0-9]{3}$",
     "point": r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+|(?i:inf|infinity))" + _EXPONENT,

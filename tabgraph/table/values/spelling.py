@@ -8,7 +8,7 @@ import polars as pl
 
 from tabgraph.config.section import Section
 from tabgraph.errors import InputError
-from tabgraph.table.values.moments import parse_clocks, parse_moments
+from tabgraph.table.values.moments import parse_clocks, parse_iso, parse_moments
 from tabgraph.table.values.numbers import parse_numbers
 from tabgraph.table.values.text import MISSING, NO_VALUE, TRUTH, VALUE, apply, folded_text
 
@@ -74,7 +74,7 @@ class Spelling(Section):
 
     def read(self, texts: pl.Series) -> pl.Series:
         """Type a column of text, and raise CellError rather than lose a value."""
-        if (plain := self._cast(texts)) is not None:
+        if not self.missing and (plain := self._cast(texts)) is not None:
             return plain
         texts = apply(self.trimmed(VALUE), texts)
         if self.is_words:
@@ -88,9 +88,13 @@ class Spelling(Section):
         return values
 
     def _cast(self, texts: pl.Series) -> pl.Series | None:
-        """Plain numbers, at the speed of a cast; None if any cell is something else."""
-        if self.type not in ("integer", "number") or self.grouped or self.missing:
+        """Plain numbers or ISO dates, read quickly; None if any cell is something else."""
+        if self.type in ("date", "datetime"):
+            return parse_iso(texts, self.dtype)
+        if self.type not in ("integer", "number") or self.grouped:
             return None
+        if self.decimal == ",":
+            texts = apply(VALUE.str.replace(",", ".", literal=True), texts)
         values = texts.cast(self.dtype, strict=False)
         if values.null_count() > texts.null_count():
             return None
@@ -120,15 +124,19 @@ class Spelling(Section):
         return f"which cannot be read as a {wanted}. Correct it, or leave the cell blank"
 
 
-def typed(cells: pl.DataFrame, spellings: Mapping[str, Spelling]) -> pl.DataFrame:
-    """Read each text column that has a spelling."""
+def typed(
+    cells: pl.DataFrame, spellings: Mapping[str, Spelling], spaced: bool = True
+) -> pl.DataFrame:
+    """Read each text column that has a spelling. Unless `spaced`, no cell has stray spaces."""
     columns = cells.get_columns()
     texts = {i: spellings[c.name] for i, c in enumerate(columns) if _is_spelt(c, spellings)}
-    words = {i: spelling for i, spelling in texts.items() if spelling.is_words}
-    # Looking is several times cheaper than trimming, and most columns need none.
-    untidy = cells.select(_untidy(pl.nth(i), s).alias(str(i)) for i, s in words.items())
+    tidy = {} if spaced else {i: s for i, s in texts.items() if s.is_words}
+    # Looking for missing words is several times cheaper than replacing them.
+    gaps = cells.select(
+        pl.nth(i).is_in(s.missing_words).any().alias(str(i)) for i, s in tidy.items()
+    )
     for i, spelling in texts.items():
-        if i not in words or untidy[str(i)].item():
+        if i not in tidy or gaps[str(i)].item():
             columns[i] = spelling.read(columns[i])
     return pl.DataFrame(dict(zip(cells.columns, columns, strict=True)))
 
@@ -160,11 +168,6 @@ def check_lengths(cells: pl.DataFrame) -> None:
 
 def _is_spelt(column: pl.Series, spellings: Mapping[str, Spelling]) -> bool:
     return column.dtype == pl.String and column.name in spellings
-
-
-def _untidy(text: pl.Expr, spelling: Spelling) -> pl.Expr:
-    ends = text.str.ends_with(" ") | text.is_in(spelling.missing_words)
-    return (text.min() < "!") | ends.any()
 
 
 def _if_unchanged(values: pl.Series, dtype: pl.DataType) -> pl.Series:
