@@ -10,10 +10,10 @@ from tabgraph.config.recommender import RecommenderSettings
 from tabgraph.models.item_bases import Histories, rows
 from tabgraph.models.losses import reinforce_loss, sparsity_loss
 
-EMBEDDING = 16
+EMBEDDING = 8
 ITEMS_AT_A_TIME = 8_192
 PACE = 3.0  # these parameters must travel further than the embeddings, at one learning rate
-RIDGE = 30.0  # in users: a link needs about this many behind it to keep half of its weight
+RIDGE = 30.0  # in users: a link with fewer than this behind it loses most of its weight
 
 
 class ItemGraph(nn.Module):
@@ -52,16 +52,18 @@ class ItemGraph(nn.Module):
         """On leaving training, compute the graph once for all predictions."""
         if not mode:
             with torch.no_grad():
-                self.weights = torch.cat([self.rows(items)[1] for items in self._chunks()])
+                every = torch.arange(len(self.links), device=self.links.device)
+                for items in every.split(ITEMS_AT_A_TIME):
+                    self.weights[items] = self.adjacency(items)[1]
         return super().train(mode)
 
-    def rows(self, items: Tensor) -> tuple[Tensor, Tensor]:
+    def adjacency(self, items: Tensor) -> tuple[Tensor, Tensor]:
         """(items, links) rows of `A`, and the same rows times their gains."""
         links = self.links[items]
         queries = (rows(self.embedding, items) @ self.left).tanh()
-        keys = functional.embedding(links, (self.embedding @ self.right).tanh())
+        keys = rows((self.embedding @ self.right).tanh(), links.flatten().long())
         own = rows(self.link_logits, items) + self.place_logits
-        logits = (keys * queries[:, None]).sum(2) + PACE * own
+        logits = (keys.unflatten(0, links.shape) @ queries[..., None])[..., 0] + PACE * own
         linked = links != items[:, None]
         adjacency = logits.masked_fill(~linked, -1e4).softmax(1)
         gains = self.first_gains[items] * (PACE * self.log_gains[items]).exp()
@@ -78,7 +80,7 @@ class ItemGraph(nn.Module):
 
         `stakes` weighs each item's error; `ridge` weighs the squares of its links.
         """
-        adjacency, weights = self.rows(items)
+        adjacency, weights = self.adjacency(items)
         guesses = _gather(shown, self.links[items], weights, len(self.links))
         errors = functional.mse_loss(guesses, truth, reduction="none").sum(1)
         loss = stakes @ (errors + ridge * weights.square().sum(1))
@@ -94,9 +96,6 @@ class ItemGraph(nn.Module):
         self.baseline = baseline.lerp(reward, 0.1)
         drawn = adjacency.detach().multinomial(self.settings.samples, replacement=True)
         return reinforce_loss(adjacency, drawn, reward - baseline)
-
-    def _chunks(self) -> tuple[Tensor, ...]:
-        return torch.arange(len(self.links), device=self.links.device).split(ITEMS_AT_A_TIME)
 
 
 def _gather(histories: Histories, links: Tensor, weights: Tensor, size: int) -> Tensor:

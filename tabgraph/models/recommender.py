@@ -18,7 +18,6 @@ HIDDEN_SHARE = 0.3
 SAMPLED_ITEMS = 2_048
 WHOLE_CATALOGUE = 4_096
 RIVALS = 127
-GRAPH_SCALE = 5.0  # from the graph's chances to logits, until validation pairs say better
 EXCLUDED = -1e3
 
 
@@ -44,7 +43,10 @@ class ItemNetwork(nn.Module):
         """Each head's (users, items) logits."""
         popular = self.popularity[items].log1p().expand(histories.count, -1)
         heads = [popular, self.base(histories, items)]
-        return [*heads, GRAPH_SCALE * self.graph(histories, items)] if self.graph else heads
+        if self.graph:
+            # The graph gives chances. Their root is near to a logit, and stays finite at 0.
+            heads.append(4 * (self.graph(histories, items) + 0.01).sqrt())
+        return heads
 
     def forward(self, matrix: csr_array) -> Tensor:
         """(users, all items) logits. A user with no history gets the popular items."""

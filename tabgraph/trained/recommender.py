@@ -77,7 +77,7 @@ class Recommender:
         return ranks
 
     def recommendations(self, users: pl.Series | None, k: int | None) -> Iterator[pl.DataFrame]:
-        """Each user's top k unseen items, best first, in chunks of rows: user, item, rank, score."""
+        """Each user's top k unseen items, best first, in chunks: user, item, rank and score."""
         users = self.interactions.users.values if users is None else users
         for top in self._top(users, k):
             found = _frame(
