@@ -43,7 +43,8 @@ def recommend(
         trained = trained.with_histories(*id_columns(table, trained.user, trained.item))
     if users:
         table = scan_table(users, settings.read, id_schema(trained.user))
-        asked = id_columns(table, trained.user)[0].drop_nulls().unique(maintain_order=True)
+        (listed,) = id_columns(table, trained.user)
+        asked = listed.alias("id").drop_nulls().unique(maintain_order=True)
     if k is None and "k" in settings.recommender.model_fields_set:
         k = settings.recommender.k
     write_table(trained.recommendations(asked, k), out, inputs)

@@ -22,26 +22,30 @@ VALIDATION_PAIRS = 3_000
 class Ids:
     """Distinct ids in their own type. They match by their text, so 7, 7.0 and "7" are one id."""
 
-    values: pl.Series
+    name: str
+    values: pl.Series  # under a fixed name: polars would take ^a$ for a pattern
 
     @classmethod
     def of(cls, column: pl.Series) -> Self:
-        distinct = column.unique(maintain_order=True)
-        ids = pl.DataFrame({"value": distinct, "text": canonical_text(distinct)}).drop_nulls()
-        return cls(ids.unique("text", keep="first").sort("text")["value"].alias(column.name))
+        distinct = column.alias("id").unique(maintain_order=True)
+        ids = pl.DataFrame({"id": distinct, "text": _text(distinct)}).drop_nulls()
+        return cls(column.name, ids.unique("text", keep="first").sort("text")["id"])
 
     def __len__(self) -> int:
         return len(self.values)
 
     @cached_property
     def text(self) -> pl.Series:
-        return canonical_text(self.values)
+        return _text(self.values)
+
+    def at(self, positions: np.ndarray) -> pl.Series:
+        return self.values.gather(positions).alias(self.name)
 
     def positions(self, column: pl.Series) -> np.ndarray:
         """Where each id stands here, or -1."""
         if not len(self):
             return np.full(len(column), -1)
-        text = canonical_text(column)
+        text = _text(column)
         places = self.text.search_sorted(text.fill_null("")).clip(0, len(self) - 1)
         found = (self.text.gather(places) == text).fill_null(False)
         return np.where(found.to_numpy(), places.to_numpy().astype(np.int64), -1)
@@ -72,7 +76,7 @@ class Interactions:
 
     def pairs(self) -> tuple[pl.Series, pl.Series]:
         rows, columns = self.matrix.nonzero()
-        return self.users.values.gather(rows), self.items.values.gather(columns)
+        return self.users.at(rows), self.items.at(columns)
 
     def histories(self, rows: np.ndarray) -> csr_array:
         """The given rows of the matrix, and an empty one for each -1."""
@@ -87,13 +91,13 @@ class Interactions:
 
     def save(self, folder: Path) -> None:
         save_arrays(folder, {"starts": self.matrix.indptr, "items": self.matrix.indices})
-        self.users.values.to_frame().write_parquet(folder / "users.parquet")
-        self.items.values.to_frame().write_parquet(folder / "items.parquet")
+        for name, ids in {"users": self.users, "items": self.items}.items():
+            ids.values.to_frame(ids.name).write_parquet(folder / f"{name}.parquet")
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         users, items = (
-            Ids(pl.read_parquet((folder / f"{name}.parquet").read_bytes()).to_series())
+            Ids.of(pl.read_parquet((folder / f"{name}.parquet").read_bytes()).to_series())
             for name in ("users", "items")
         )
         saved = load_arrays(folder)
@@ -121,6 +125,11 @@ def held_out(digests: np.ndarray, validation: float, test: float) -> tuple[np.nd
     draws = digests / 2.0**64
     validation = min(validation, VALIDATION_PAIRS / len(draws))
     return (draws >= test) & (draws < test + validation), draws < test
+
+
+def _text(ids: pl.Series) -> pl.Series:
+    ids = ids.alias("id")
+    return ids.bin.encode("hex") if ids.dtype == pl.Binary else canonical_text(ids)
 
 
 def _matrix(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> csr_array:

@@ -36,11 +36,11 @@ class Recommender:
 
     @property
     def user(self) -> str:
-        return self.interactions.users.values.name
+        return self.interactions.users.name
 
     @property
     def item(self) -> str:
-        return self.interactions.items.values.name
+        return self.interactions.items.name
 
     @property
     def schema(self) -> Schema:
@@ -78,14 +78,14 @@ class Recommender:
 
     def recommendations(self, users: pl.Series | None, k: int | None) -> Iterator[pl.DataFrame]:
         """Each user's top k unseen items, best first, in chunks: user, item, rank and score."""
-        users = self.interactions.users.values if users is None else users
+        users = self.interactions.users.values if users is None else users.alias("id")
         for top in self._top(users, k):
             found = _frame(
                 {"rank": top["rank"], "score": top["score"]},
                 users.gather(top["row"]).alias(self.user),
                 top["item"].alias(self.item),
             )
-            yield found.select(pl.nth(2, 3, 0, 1))
+            yield found[:, [2, 3, 0, 1]]
 
     def with_histories(self, users: pl.Series, items: pl.Series) -> Self:
         """The same network for these users alone, known by these pairs alone."""
