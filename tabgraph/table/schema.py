@@ -91,13 +91,14 @@ class Schema(Section):
         return renames
 
     def typed(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """The frame with its text read as numbers and dates, as in training."""
-        return typed(self.matched(frame), self.spellings)
+        """Any of the columns, with their text read as numbers and dates as in training."""
+        renames = respellings(frame.columns, (column.name for column in self.all_columns))
+        return typed(frame.rename(renames), self.spellings)
 
     def times(self, frame: pl.DataFrame) -> np.ndarray:
         """`time_values` of the time column, read by its saved spelling."""
         column = next(column for column in self.columns if column.role == "time")
-        return time_values(typed(frame[column.name].to_frame(), self.spellings).to_series())
+        return time_values(self.typed(frame[column.name].to_frame()).to_series())
 
     @cached_property
     def _slots(self) -> list[tuple[Column, int, int]]:

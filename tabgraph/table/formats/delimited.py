@@ -94,7 +94,7 @@ def _lines(file: Path, encoding: str) -> Iterator[str]:
         line = text.readline(LONGEST_LINE).removeprefix("\ufeff")
         while line:
             if len(line) >= LONGEST_LINE:
-                raise InputError(f"{str(file)!r} has a line beyond the limit of {LONGEST_LINE:,}.")
+                raise InputError(f"{str(file)!r} has a line of over {LONGEST_LINE:,} characters.")
             yield line
             line = text.readline(LONGEST_LINE)
 
