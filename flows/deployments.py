@@ -7,12 +7,13 @@ from typing import Any
 from prefect import Flow, get_client
 from prefect.client.schemas import filters, sorting
 from prefect.client.schemas.objects import StateType
+from prefect.client.schemas.schedules import CronSchedule
 from prefect.deployments.runner import RunnerDeployment
-from prefect.schedules import Cron
 from prefect.types.entrypoint import EntrypointType
 
 from tabgraph.config import Settings
 from tabgraph.config.operations import Schedule
+from tabgraph.errors import InputError
 from tabgraph.operations.request import model_name
 
 
@@ -30,7 +31,7 @@ def deployments(file: Path, settings: Settings) -> list[RunnerDeployment]:
             flow,
             name=model_name(settings),
             description=f"{schedule.cron} ({schedule.timezone})",
-            schedule=Cron(schedule.cron, timezone=schedule.timezone),
+            schedules=[_cron(schedule)],
             parameters={"settings": str(file.absolute())},
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
@@ -55,3 +56,13 @@ def next_trainings() -> dict[str, datetime]:
             )
             if run.expected_start_time
         }
+
+
+def _cron(schedule: Schedule) -> CronSchedule:
+    try:
+        return CronSchedule(cron=schedule.cron, timezone=schedule.timezone)
+    except ValueError:
+        raise InputError(
+            "A schedule is a cron expression and a time zone, such as '0 2 * * *' and "
+            f"'Europe/Berlin', not {schedule.cron!r} and {schedule.timezone!r}."
+        ) from None

@@ -14,6 +14,7 @@ from prefect.context import FlowRunContext
 from prefect.logging.handlers import APILogHandler
 from prefect.states import State
 
+from tabgraph.operations.alerts import is_full_disk
 from tabgraph.services.console import run_log, say
 
 P = ParamSpec("P")
@@ -54,7 +55,7 @@ def may_pass(error: object) -> bool:
     if isinstance(error, OSError):
         # Dask and requests raise a bare OSError when a peer is gone.
         network = isinstance(error, ConnectionError | TimeoutError) or error.errno is None
-        return "No space left" not in str(error) and (network or error.errno in _PASSING_ERRNOS)
+        return not is_full_disk(error) and (network or error.errno in _PASSING_ERRNOS)
     return isinstance(error, KilledWorker | CancelledError)
 
 

@@ -6,7 +6,7 @@ import typer
 
 from tabgraph.cli import explain, graph, inspect, nightly, predict, recommend, train, tune, versions
 from tabgraph.errors import InputError
-from tabgraph.services.environment import configure_libraries
+from tabgraph.services.environment import collect_garbage_rarely, configure_libraries
 
 FAULT, MISTAKE = 1, 2
 
@@ -37,8 +37,13 @@ app.command()(versions.update)
 app.command()(versions.purge)
 
 
-def main() -> None:
+@app.callback()
+def _before_a_command() -> None:
     configure_libraries()
+    collect_garbage_rarely()
+
+
+def main() -> None:
     try:
         app(prog_name="tabgraph")
     except Exception as error:

@@ -49,5 +49,11 @@ def _print_scores(figures: dict[str, float]) -> None:
     for contender, label in _CONTENDERS.items():
         values = [figures.get(f"test_{contender}_{score}") for score in scores]
         if any(value is not None for value in values):
-            table.add_row(label, *("" if value is None else f"{value:#.4g}" for value in values))
+            table.add_row(label, *map(_shown, values))
     output.print("", table, "", sep="\n")
+
+
+def _shown(value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:,.0f}" if abs(value) >= 1_000 else f"{value:#.4g}"

@@ -31,8 +31,8 @@ def schedule(files: Annotated[list[Path], Argument(metavar="FILE...")]) -> None:
     from tabgraph.flows.deployments import deployments
     from tabgraph.services.prefect_server import prefect_api
 
+    served = [found for plan in plans.items() for found in deployments(*plan)]
     with prefect_api(lasting=True) as url:
-        served = [found for plan in plans.items() for found in deployments(*plan)]
         for found in served:
             output.print(f"{found.flow_name}/{found.name}: {found.description}")
         output.print(f"Prefect: {url.removesuffix('/api')}. Waiting for runs; Ctrl-C stops.")

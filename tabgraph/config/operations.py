@@ -1,19 +1,15 @@
 """Where a run gets its table, where it runs and how it is published."""
 
 import re
-from datetime import datetime
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Self
-from zoneinfo import available_timezones
+from typing import Annotated
 
-from cronsim import CronSim, CronSimError
 from pydantic import (
     AfterValidator,
     Field,
     PlainSerializer,
     PositiveFloat,
     SecretStr,
-    model_validator,
 )
 
 from tabgraph.config.section import Section
@@ -42,16 +38,6 @@ Address = Annotated[str, PlainSerializer(redacted)]
 class Schedule(Section):
     cron: str
     timezone: str = "UTC"
-
-    @model_validator(mode="after")
-    def _is_readable(self) -> Self:
-        if self.timezone not in available_timezones():
-            raise ValueError(f"there is no time zone {self.timezone!r}")
-        try:
-            CronSim(self.cron, datetime.now())
-        except CronSimError as error:
-            raise ValueError(f"{self.cron!r} is not a cron expression ({error})") from None
-        return self
 
 
 class ScoringSettings(Section):

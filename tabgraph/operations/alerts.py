@@ -1,6 +1,7 @@
 """Telling someone that a run went wrong."""
 
 import json
+import re
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,18 +40,18 @@ def alerting(settings: Settings, model: str) -> Iterator[None]:
 def is_bug(error: Exception) -> bool:
     """Whether a traceback would help: it does not with a mistake, a disk or a server."""
     outside = type(error).__module__.startswith(("mlflow", "httpx", "distributed", "sqlalchemy"))
-    return not (outside or isinstance(error, InputError | OSError) or _is_full_disk(error))
+    return not (outside or isinstance(error, InputError | OSError) or is_full_disk(error))
 
 
-def _is_full_disk(error: BaseException) -> bool:
-    """polars, torch and SQLite each wrap it in an error of their own."""
-    signs = ("No space left on device", "disk is full", "Disk quota exceeded")
+def is_full_disk(error: BaseException) -> bool:
+    """polars, torch and SQLite wrap it in errors of their own, and numpy reports a short write."""
+    signs = r"No space left on device|disk is full|quota exceeded|\d+ requested and \d+ written"
     cause = error.__cause__ or error.__context__
-    return any(sign in str(error) for sign in signs) or bool(cause and _is_full_disk(cause))
+    return bool(re.search(signs, str(error)) or (cause and is_full_disk(cause)))
 
 
 def described(error: BaseException) -> str:
-    if _is_full_disk(error):
+    if is_full_disk(error):
         return "The disk is full. Free some space and run again: finished work is kept."
     line = str(error).strip().partition("\n")[0]
     plain = isinstance(error, InputError | OSError)

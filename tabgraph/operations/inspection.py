@@ -10,8 +10,9 @@ from tabgraph.errors import InputError
 from tabgraph.operations.job import Job
 from tabgraph.operations.snapshot import Snapshot
 from tabgraph.operations.workspace import fingerprint
+from tabgraph.report.run import NOTABLE_DRIFT
 from tabgraph.services.console import say
-from tabgraph.tracking.checks import NOTABLE_DRIFT, Findings, Profile, compare, profile
+from tabgraph.tracking.checks import Findings, Profile, compare, profile
 from tabgraph.tracking.registry import Version
 from tabgraph.trained.model import Model
 

@@ -1,6 +1,9 @@
 """Where state lives, and the libraries' settings. A value that the user has set always wins."""
 
+import atexit
+import gc
 import os
+from contextlib import suppress
 from pathlib import Path
 
 _NO_TELEMETRY = {
@@ -38,11 +41,19 @@ def configure_libraries() -> None:
     # Absolute, for scheduled runs, which start in another folder.
     os.environ["TABGRAPH_HOME"] = str(home())
     if "PREFECT_HOME" not in os.environ:
+        with suppress(OSError):
+            home().mkdir(parents=True, exist_ok=True)
         # The user's Prefect profile may name a server, so it is still read.
         profiles = Path("~/.prefect/profiles.toml").expanduser()
         _set_defaults(
             {"PREFECT_HOME": str(home() / "prefect"), "PREFECT_PROFILES_PATH": str(profiles)}
         )
+
+
+def collect_garbage_rarely() -> None:
+    """The libraries make millions of lasting objects. Scanning them is a quarter of a start."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _set_defaults(values: dict[str, str]) -> None:

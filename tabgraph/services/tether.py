@@ -17,6 +17,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from tabgraph.services.environment import collect_garbage_rarely
+
 LOOPBACK = "127.0.0.1"
 _GRACE_SECONDS = 8
 _START_SECONDS = 300
@@ -77,5 +79,6 @@ def _end_with_parent() -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    collect_garbage_rarely()
     del sys.argv[0]
     runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)

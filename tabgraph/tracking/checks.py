@@ -11,7 +11,6 @@ from tabgraph.config.section import Section
 from tabgraph.table.digest import digest_text
 from tabgraph.table.schema import canonical_text
 
-NOTABLE_DRIFT = 0.25
 _BINS = 10
 
 

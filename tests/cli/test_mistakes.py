@@ -22,7 +22,7 @@ TRAIN = "train table.csv --target churned"
         (f"{TRAIN} --set graph.kk=3", "Unknown setting 'graph.kk'"),
         (f"{TRAIN} --set graph.k", "NAME=VALUE"),
         (f"{TRAIN} --set window=30d", "time column"),
-        (f"{TRAIN} --set schedule.cron=nightly", "not a cron expression"),
+        ("schedule cron.yaml", "not 'nightly'"),
         (f"{TRAIN} --config nothing.yaml", "nothing.yaml"),
         ("schedule empty.yaml", "no schedule"),
         ("predict unknown table.csv --out out.csv", "There is no model 'unknown'"),
@@ -41,6 +41,8 @@ def test_a_mistake_gets_one_line_and_no_server(
     monkeypatch.setattr(prefect_server, "tethered", None)
     customers(50).write_csv("table.csv")
     (tmp_path / "empty.yaml").touch()
+    nightly = "{source: table.csv, data: {target: churned}, schedule: {cron: nightly}}"
+    (tmp_path / "cron.yaml").write_text(nightly)
     (line,) = cli(*command.split(), code=2).err.splitlines()
     assert message in line
 

@@ -115,7 +115,13 @@ def test_a_passing_fault_is_tried_again(train, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "error", [InputError("x"), KeyError("x"), FileNotFoundError(2, "x"), OSError(errno.ENOSPC, "x")]
+    "error",
+    [
+        InputError("x"),
+        KeyError("x"),
+        FileNotFoundError(2, "x"),
+        OSError("8 requested and 2 written"),
+    ],
 )
 def test_lasting_faults_are_not_tried_again(error):
     assert not may_pass(error)
