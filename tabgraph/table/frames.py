@@ -13,6 +13,10 @@ from tabgraph.errors import InputError
 from tabgraph.table.names import check_width, listed
 
 
+class CellTypeError(InputError, TypeError):
+    """A cell that is no single value, for which scikit-learn expects a TypeError."""
+
+
 def to_frame(X: Any) -> pl.DataFrame:
     """X as a polars frame. The columns of an array are named x0, x1, ..."""
     if isinstance(X, pl.LazyFrame):
@@ -111,7 +115,7 @@ def _spelt(name: str, cell: Any) -> str | None:
     if isinstance(cell, Mapping | list | set | np.ndarray) or (
         isinstance(cell, numbers.Complex) and not isinstance(cell, numbers.Real)
     ):
-        raise TypeError(
+        raise CellTypeError(
             f"In column {name!r}, each argument must be a string or a number, "
             f"not {type(cell).__name__}."
         )

@@ -25,6 +25,14 @@ def write_table(frames: Iterable[pl.DataFrame], out: Path, inputs: Sequence[Path
     check_output(out, inputs)
     frames = iter(frames)
     first = next(frames, pl.DataFrame())
+    nested = [
+        name for name, type_ in first.schema.items() if type_.is_nested() or type_ == pl.Binary
+    ]
+    if nested and _suffix(out) in (".csv", ".tsv"):
+        raise InputError(
+            f"A CSV or TSV file cannot hold the lists or bytes of column {nested[0]!r}: "
+            "write .parquet instead."
+        )
     with atomic(out) as draft:
         write = _write_arrow if _suffix(out) in ARROW_SUFFIXES else _write_text
         write(first, frames, draft)

@@ -48,6 +48,8 @@ def test_an_input_is_never_replaced_or_joined(tmp_path):
 def test_an_unknown_format_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"must end in one of \.csv"):
         write_table([TABLE], tmp_path / "out.doc", [])
+    with pytest.raises(InputError, match="cannot hold the lists or bytes of column 'top'"):
+        write_table([pl.DataFrame({"top": [[1, 2]]})], tmp_path / "out.csv", [])
 
 
 @pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
