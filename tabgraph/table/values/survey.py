@@ -67,8 +67,8 @@ def _type(name: str, tally: Tally, kind: Kind | None) -> Type:
         raise CellError(
             name,
             tally.seen(*others)[0],
-            f"among {type_}s. Correct it, list it in read.missing, "
-            "or make the column a category in data.kinds",
+            f"among {type_}s. Correct it, list its line in read.skip_lines or the value in "
+            "read.missing, or make the column a category in data.kinds",
         )
     return "text"
 
