@@ -1,5 +1,6 @@
 """tabgraph's estimators on a split."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,16 @@ from benchmarks.harness import Figures, timed
 from benchmarks.tables import Split
 
 
+@cache
+def warm_up() -> None:
+    """Load the libraries and the compiled kernels, so that no timing pays for that."""
+    features = np.random.default_rng(0).normal(size=(3_000, 3))
+    once = {"gcn": {"epochs": 1}, "table2graph": {"epochs": 1}}
+    tabgraph.TabGraphClassifier(settings=once).fit(features, features[:, 0] > 0)
+
+
 def run_tabgraph(split: Split, **parameters: Any) -> Figures:
+    warm_up()
     make = tabgraph.TabGraphRegressor if split.regression else tabgraph.TabGraphClassifier
     model = make(**parameters)
     train, valid = split.rows(split.train), split.rows(split.valid)
@@ -18,7 +28,6 @@ def run_tabgraph(split: Split, **parameters: Any) -> Figures:
     test = split.features[split.test]
     predicted, predict_seconds = timed(lambda: np.asarray(predict(test)))
     return split.score(predicted, split.test) | {
-        "valid_loss": split.score(predict(valid[0]), split.valid)["loss"],
         "fit_seconds": fit_seconds,
         "predict_seconds": predict_seconds,
     }

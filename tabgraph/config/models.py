@@ -27,7 +27,7 @@ class TrainingSettings(Section):
     epochs: float | None = Field(None, gt=0)
     effort: float = Field(1, gt=0)
     batch_size: int | None = Field(None, ge=1)
-    learning_rate: float = Field(0.004, gt=0)
+    learning_rate: float = Field(0.003, gt=0)
     weight_decay: float = Field(0.02, ge=0)
     schedule: Literal["cycle", "constant"] = "cycle"
 

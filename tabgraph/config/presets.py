@@ -8,17 +8,20 @@ _PLAIN_ADAM = {"learning_rate": 0.001, "weight_decay": 0, "schedule": "constant"
 
 PRESETS: dict[str, dict[str, Any]] = {
     "fast": {
-        "gcn": {"effort": 0.25, "members": 1},
-        "table2graph": {"effort": 0.25},
+        "gcn": {"effort": 0.3, "members": 1, "width": 128},
+        "table2graph": {"effort": 0.3},
+        "recommender": {"effort": 0.25},
     },
     "default": {},
     "best": {
         "gcn": {"effort": 3},
         "table2graph": {"effort": 3},
+        "recommender": {"neighbours": 128},
     },
     "paper": {
         "graph": {"sparsifier": "weighted_epsilon", "metric": "euclidean"},
         "gcn": {"architecture": "paper", "contrastive_weight": 1, "fanout": 10, **_PLAIN_ADAM},
         "table2graph": {"architecture": "paper", "layers": 3, "samples": 3, **_PLAIN_ADAM},
+        "recommender": {"lambda1": 1e-5, "samples": 3},
     },
 }

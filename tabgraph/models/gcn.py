@@ -7,17 +7,17 @@ from torch import Tensor, nn
 from tabgraph.config.models import GcnSettings
 from tabgraph.graph.metric import SHARPNESS
 from tabgraph.graph.rowgraph import RowGraph
-from tabgraph.models.layers import Dropout, FeatureEmbedding, StackedLinear, perceptrons
+from tabgraph.models.layers import FeatureEmbedding, StackedLinear, perceptrons
 from tabgraph.models.losses import supervised_contrastive_loss
 from tabgraph.models.messages import gather_messages
 from tabgraph.models.network import Batch, Network, Output, Shape
+from tabgraph.models.ridge import Ridge
+from tabgraph.table.rows import Rows
 
-import os
-
-EMBEDDING = int(os.environ.get("EMB", 8))
-MESSAGE = int(os.environ.get("MSG", 48))
-OWN = float(os.environ.get("OWN", 0.5))
-IN = 0
+EMBEDDING = 8
+MESSAGE = 48
+OWN_HEAD_WEIGHT = 0.5
+WIDE = 256
 MOST_COORDINATES = 64
 MEAN_DISTANCE = 3.0
 CONTRASTED_ROWS = 256
@@ -34,7 +34,7 @@ class RowNetwork(Network):
         output = self(batch)
         loss = self.task_loss(output.heads[0], batch.rows)
         for head in output.heads[1:2]:
-            loss = loss + OWN * self.task_loss(head, batch.rows)
+            loss = loss + OWN_HEAD_WEIGHT * self.task_loss(head, batch.rows)
         if self.shape.outputs == 1 or not self.settings.contrastive_weight:
             return loss
         labels = self.tensor(batch.rows.target[:CONTRASTED_ROWS])
@@ -52,10 +52,9 @@ class VoteGcn(RowNetwork):
     def __init__(self, shape: Shape, settings: GcnSettings) -> None:
         super().__init__(shape, settings)
         members, width, dropout = settings.members or 1, settings.width or 1, settings.dropout or 0
-        self.embedding = FeatureEmbedding(shape.curved, shape.knots, shape.levels, EMBEDDING)
+        self.embedding = FeatureEmbedding(shape.curved, shape.knots, shape.levels, EMBEDDING, 0.5)
         inputs = shape.numbers + EMBEDDING * (shape.curved + len(shape.levels))
         self.own = perceptrons(members, inputs, width, settings.layers, dropout)
-        self.blur = Dropout(IN)
         self.own_head = StackedLinear(members, width, shape.outputs)
         if shape.dimensions:
             self.trust = (0.6, 0.3, 0.1)
@@ -64,20 +63,35 @@ class VoteGcn(RowNetwork):
             self.joint = perceptrons(members, width, width // 2 or 1, 1, dropout)
             self.head = StackedLinear(members, width // 2 or 1, shape.outputs)
             self.vote_weight = nn.Parameter(torch.full((members, 1, 1), 0.5))
+        self.ridge = Ridge(shape.numbers, shape.outputs) if shape.rows < shape.numbers else None
+        if self.ridge:
+            self.trust = (*(weight / 2 for weight in self.trust), 1.0 if shape.outputs > 1 else 0.5)
+
+    def adapt(self, sample: Rows, graph: RowGraph | None) -> None:
+        """Set what is measured from the training rows, not learned by gradient."""
+        if graph:
+            self.vote.adapt(graph)
+        if self.ridge:
+            self.ridge.fit(sample)
 
     def forward(self, batch: Batch) -> Output:
         numbers = self.tensor(batch.rows.numbers)
         embedded = self.embedding(numbers, self.tensor(batch.rows.codes))
         inputs = torch.cat([numbers, embedded.transpose(0, 1).flatten(1)], dim=1)
-        own = self.own(self.blur(inputs.expand(self.settings.members or 1, -1, -1)))
+        # Adam moves every weight alike, so thousands of inputs would move a unit too far.
+        own = self.own(inputs * min(1, WIDE / max(inputs.shape[1], 1)))
+        linear = [self.ridge(numbers)[None]] if self.ridge and not self.training else []
         if not self.shape.dimensions:
-            return Output([self.own_head(own)], own[0])
+            return Output([self.own_head(own), *linear], own[0])
         pooled, attention, plain_vote = self.vote(batch, own.mean(0))
         hidden = self.joint(own + self.absorb(pooled))
         vote = self._as_output(pooled[:, : self.shape.outputs])
         joint = self.head(hidden) + self.vote_weight * vote
-        heads = [joint, self.own_head(own), self._as_output(plain_vote)[None]]
+        heads = [joint, self.own_head(own), self._as_output(plain_vote)[None], *linear]
         return Output(heads, hidden[0], attention)
+
+    def loss(self, batch: Batch) -> Tensor:
+        return self.penalised(super().loss(batch), self.embedding)
 
     def _as_output(self, vote: Tensor) -> Tensor:
         return vote if self.shape.outputs == 1 else (vote + 0.01).log()

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tabgraph.table.rows import Rows
-
 UNKNOWN_RATE = 0.02
+FEW_LEVELS = 32
+ROWS_FOR_A_KNOT = 100
 NOISE_POOL = 2**20
 
 
@@ -19,11 +19,14 @@ class StackedLinear(nn.Module):
     def __init__(self, stack: int, inputs: int, outputs: int, gain: float = 1.0) -> None:
         super().__init__()
         bound = gain / math.sqrt(max(inputs, 1))
-        self.weight = nn.Parameter(torch.empty(stack, inputs, outputs).uniform_(-bound, bound))
-        self.bias = nn.Parameter(torch.empty(stack, 1, outputs).uniform_(-bound, bound))
+        self.weight = nn.Parameter(torch.empty(stack, outputs, inputs).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(stack, outputs).uniform_(-bound, bound))
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.baddbmm(self.bias, x.expand(len(self.weight), -1, -1), self.weight)
+        if x.ndim == 3:
+            return torch.baddbmm(self.bias.unsqueeze(1), x, self.weight.mT)
+        wide = functional.linear(x, self.weight.flatten(0, 1), self.bias.flatten())
+        return wide.unflatten(1, self.bias.shape).transpose(0, 1)
 
 
 class Dropout(nn.Module):
@@ -48,7 +51,7 @@ def perceptrons(members: int, inputs: int, width: int, layers: int, dropout: flo
     """An ensemble of MLPs, giving (members, rows, width)."""
     drop, stack = Dropout(dropout), nn.Sequential()
     for size in [inputs] + [width] * (layers - 1):
-        stack.extend([StackedLinear(members, size, width), nn.ReLU(inplace=True), drop])
+        stack.extend([StackedLinear(members, size, width), nn.ReLU(), drop])
     return stack
 
 
@@ -56,24 +59,30 @@ class FeatureEmbedding(nn.Module):
     """A vector for each category, and a piecewise-linear curve for each many-valued number.
 
     A curve is the running sum of learned steps, which keeps it smooth, plus a learned value at
-    each knot, which lets one exact value differ from those around it.
+    each knot, which lets one exact value differ from those around it. `pace` is how fast they bend.
     """
 
     curved: Tensor
     knots: Tensor
     offsets: Tensor
 
-    def __init__(self, curved: int, knots: int, levels: list[int], width: int) -> None:
+    def __init__(self, curved: int, knots: int, levels: list[int], width: int, pace: float) -> None:
         super().__init__()
+        self.pace = pace
         self.register_buffer("curved", torch.zeros(curved, dtype=torch.long))
         self.register_buffer("knots", torch.zeros(curved, knots))
-        self.register_buffer("offsets", torch.tensor([0, *levels]).cumsum(0)[:-1])
+        counts = np.array(levels, int)
+        order = np.argsort(counts, kind="stable")  # so that `few` comes before `many`
+        offsets = (np.cumsum(counts[order]) - counts[order])[np.argsort(order)]
+        self.register_buffer("offsets", torch.from_numpy(offsets))
         self.steps = nn.Parameter(torch.zeros(curved, knots, width))
         self.spikes = nn.Parameter(torch.zeros(curved, knots, width))
-        self.categories = nn.Parameter(torch.zeros(sum(levels), width))
-        with torch.no_grad():
-            for start, count in zip(self.offsets.tolist(), levels, strict=True):
-                self.categories[start : start + count].normal_(std=0.5 if count <= 32 else 0.02)
+        self.few = nn.Parameter(0.5 * torch.randn(counts[counts <= FEW_LEVELS].sum(), width))
+        self.many = nn.Parameter(torch.zeros(counts[counts > FEW_LEVELS].sum(), width))
+
+    def penalty(self) -> Tensor:
+        """The squared size of the vectors that few rows determine."""
+        return _square_sum(self.many) + 0.1 * _square_sum(self.spikes)
 
     def place_knots(self, knots: dict[int, np.ndarray]) -> None:
         self.curved[:] = torch.tensor(list(knots), dtype=torch.long)
@@ -89,20 +98,21 @@ class FeatureEmbedding(nn.Module):
         low, high = self.knots.gather(1, upper - 1), self.knots.gather(1, upper)
         along = ((values - low) / (high - low)).clamp(0, 1)
         used = (self.knots < 1e9).sum(1)[:, None, None]
-        curves = self.steps.cumsum(1) * (STEP / used**POW)
-        table = (curves - curves.mean(1, keepdim=True) + SPIKE * self.spikes).view(-1, width)
+        curves = self.steps.cumsum(1) * (self.pace / used.sqrt())
+        table = (curves - curves.mean(1, keepdim=True) + self.pace / 2 * self.spikes).view(
+            -1, width
+        )
         upper += count * torch.arange(features, device=upper.device)[:, None]
         curved = _look_up(table, upper - 1).lerp(_look_up(table, upper), along[..., None])
         if self.training:  # Teaches the code that an unseen category will get.
             codes = codes * (torch.rand(codes.shape, device=codes.device) > UNKNOWN_RATE)
-        return torch.cat([curved, _look_up(self.categories, (codes + self.offsets).T)])
+        return torch.cat(
+            [curved, _look_up(torch.cat([self.few, self.many]), (codes + self.offsets).T)]
+        )
 
 
-import os
-
-STEP, POW, SPIKE, KN = (
-    float(os.environ.get(n, d)) for n, d in (("STEP", .5), ("POW", 0.5), ("SPIKE", .2), ("KN", 100))
-)
+def _square_sum(x: Tensor) -> Tensor:
+    return x.flatten().dot(x.flatten())
 
 
 def _look_up(table: Tensor, index: Tensor) -> Tensor:
@@ -111,10 +121,9 @@ def _look_up(table: Tensor, index: Tensor) -> Tensor:
     return table.index_select(0, index.flatten()).view(*index.shape, table.shape[1])
 
 
-def choose_knots(rows: Rows) -> dict[int, np.ndarray]:
+def choose_knots(sample: np.ndarray) -> dict[int, np.ndarray]:
     """Knots for each number with more than two values, as many as the rows can support."""
-    sample = rows.sample(50_000).numbers
-    count = int(np.clip(len(sample) // KN, 4, 128))
+    count = int(np.clip(len(sample) // ROWS_FOR_A_KNOT, 4, 128))
     if sample.shape[1] > len(sample) // 4:
         return {}
     knots = {}

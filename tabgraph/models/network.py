@@ -11,13 +11,17 @@ from tabgraph.config.models import TrainingSettings
 from tabgraph.config.section import Section
 from tabgraph.graph.rowgraph import Links, RowGraph, take_links
 from tabgraph.graph.scan import Origins
+from tabgraph.models.layers import FeatureEmbedding
 from tabgraph.models.losses import task_losses
 from tabgraph.table.rows import Rows, spans
+
+PRIOR = 20.0
 
 
 class Shape(Section):
     """The sizes that a network is built from."""
 
+    rows: int
     numbers: int
     levels: list[int]
     outputs: int  # the classes, or 1 for a value
@@ -72,6 +76,11 @@ class Network(nn.Module, ABC):
         """The weighted mean over rows, and over the members, which learn independently."""
         weight = self.tensor(rows.weight)
         return (task_losses(outputs, self.tensor(rows.target)) * weight).mean() / weight.mean()
+
+    def penalised(self, loss: Tensor, embedding: FeatureEmbedding) -> Tensor:
+        """Add a Gaussian prior on the sparse embeddings, which fades as rows become many."""
+        noise = loss.detach() if self.shape.outputs == 1 else 1
+        return loss + PRIOR * noise / self.shape.rows * embedding.penalty()
 
     @torch.inference_mode()
     def heads(self, batch: Batch) -> np.ndarray:

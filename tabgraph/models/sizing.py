@@ -13,20 +13,20 @@ ROWS = [100, 1_000, 5_000, 30_000, 400_000, 5_000_000]
 def size_gcn(settings: GcnSettings, rows: int) -> GcnSettings:
     return _filled(
         settings,
-        epochs=settings.effort * _at(rows, [100, 60, 60, 25, 8, 1]),
+        epochs=settings.effort * _at(rows, [60, 30, 30, 14, 6, 1]),
         batch_size=_power_of_two(_at(rows, [32, 64, 128, 256, 1_024, 1_024])),
         width=_power_of_two(_at(rows, [64, 64, 128, 128, 256, 256])),
-        members=round(_at(rows, [8, 8, 4, 4, 1, 1])),
-        dropout=_at(rows, [0.2, 0.2, 0.15, 0.1, 0, 0]) if rows < 200_000 else 0,
+        members=round(_at(rows, [8, 8, 4, 3, 1, 1])),
+        dropout=_at(rows, [0.25, 0.25, 0.2, 0.12, 0, 0]) if rows < 200_000 else 0,
     )
 
 
 def size_table2graph(settings: Table2GraphSettings, rows: int) -> Table2GraphSettings:
     return _filled(
         settings,
-        epochs=settings.effort * _at(rows, [100, 60, 40, 20, 3, 1]),
+        epochs=settings.effort * _at(rows, [60, 30, 25, 14, 2, 1]),
         batch_size=_power_of_two(_at(rows, [32, 64, 128, 256, 512, 1_024])),
-        dropout=_at(rows, [0.2, 0.2, 0.1, 0.1, 0, 0]),
+        dropout=_at(rows, [0.2, 0.2, 0.15, 0.1, 0, 0]),
     )
 
 

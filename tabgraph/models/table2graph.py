@@ -7,14 +7,12 @@ from tabgraph.config.models import Table2GraphSettings
 from tabgraph.models.layers import Dropout, FeatureEmbedding, StackedLinear, perceptrons
 from tabgraph.models.losses import link_reward_loss, reinforce_loss, sparsity_loss
 from tabgraph.models.network import Batch, Network, Output, Shape
+from tabgraph.models.rates import CategoryRates
 from tabgraph.table.rows import Rows
 
-import os
-
 COLUMN_EMBEDDING = 32
-HEAD_WIDTH = int(os.environ.get("HW", 64))
-HEADS = int(os.environ.get("HM", 4))
-ND = float(os.environ.get("ND", 0.5))
+HEAD_WIDTH = 64
+HEADS = 4
 PROBED_ROWS = 32
 PROBED_LINKS = 32
 RESTING_REWARD = 0.01
@@ -45,7 +43,9 @@ class Table2Graph(Network):
         self.settings = settings
         self.size = max(shape.nodes, default=0) + 1
         self.register_buffer("node_of", torch.tensor(shape.nodes, dtype=torch.long))
-        self.embedding = FeatureEmbedding(shape.curved, shape.knots, shape.levels, settings.width)
+        self.embedding = FeatureEmbedding(
+            shape.curved, shape.knots, shape.levels, settings.width, 1.5
+        )
         self.slopes = nn.Parameter(0.5 * torch.randn(shape.numbers, 1, settings.width))
         self.intercepts = nn.Parameter(0.1 * torch.randn(self.size, 1, settings.width))
         self.graph = ColumnGraph(self.size, COLUMN_EMBEDDING, settings.graph == "learned")
@@ -78,9 +78,10 @@ class Table2Graph(Network):
         adjacency = self.graph()
         output = self.from_nodes(self.nodes(batch.rows), adjacency)
         loss = self.task_loss(output.heads[0], batch.rows)
+        task_loss, loss = loss.detach(), self.penalised(loss, self.embedding)
         if not self.graph.learned:
             return loss
-        reinforcement = self.reinforcement(adjacency, batch.rows, loss.detach())
+        reinforcement = self.reinforcement(adjacency, batch.rows, task_loss)
         sparsity = sparsity_loss(adjacency, self.settings.lambda2, self.settings.lambda3)
         return loss + self.settings.lambda1 * reinforcement + sparsity
 
@@ -147,12 +148,18 @@ class GatedTable2Graph(Table2Graph):
         size, width, layers = self.size, settings.width, range(settings.layers)
         self.values = nn.ModuleList(StackedLinear(size, width, width) for _ in layers)
         self.gates = nn.ModuleList(StackedLinear(size, width, width) for _ in layers)
-        self.dropout = Dropout(ND * (settings.dropout or 0))
+        self.dropout = Dropout((settings.dropout or 0) / 2)
         self.body = perceptrons(HEADS, size * width, HEAD_WIDTH, 2, settings.dropout or 0)
         self.head = StackedLinear(HEADS, HEAD_WIDTH, shape.outputs)
         self.direct = StackedLinear(1, size * width, shape.outputs, gain=0)
+        self.rates = CategoryRates(shape.levels, shape.outputs, width)
         self.register_buffer("rewards", torch.zeros(size, size))
         self.register_buffer("probed", torch.zeros(size, size, dtype=torch.long))
+
+    def nodes(self, rows: Rows) -> Tensor:
+        return (
+            super().nodes(rows).index_add_(0, self.node_of[self.shape.numbers :], self.rates(rows))
+        )
 
     def from_nodes(self, nodes: Tensor, adjacency: Tensor) -> Output:
         others = _spread(adjacency.detach() - adjacency.detach().diag().diag(), nodes)
@@ -177,9 +184,8 @@ class GatedTable2Graph(Table2Graph):
 
     @torch.no_grad()
     def _probe(self, rows: Rows) -> None:
+        half, nodes = len(rows) // 2, self.nodes(rows)
         self.eval()
-        half = len(rows) // 2
-        nodes = self.nodes(rows)
         columns = torch.randperm(self.size)[:PROBED_LINKS].to(nodes.device)
         odds = (self.adjacency + 1 / self.size).fill_diagonal_(0)[columns]
         partners = odds.multinomial(self.settings.samples, replacement=True)

@@ -17,11 +17,9 @@ from tabgraph.config.models import TrainingSettings
 from tabgraph.errors import InputError
 from tabgraph.files import atomic
 
-import os
-
 CHECKPOINT_SECONDS = 20.0
 AVERAGE_EVERY = 4
-PATIENCE = int(os.environ.get("PAT", 5))
+PATIENCE = 4
 
 
 def choose_device(name: str) -> torch.device:

@@ -14,12 +14,15 @@ from tabgraph.models.gcn import VoteGcn
 from tabgraph.models.layers import choose_knots
 from tabgraph.models.network import Batch, Network, Shape
 from tabgraph.models.sizing import size_gcn, size_table2graph
+from tabgraph.models.table2graph import GatedTable2Graph
+from tabgraph.models.thinning import thin
 from tabgraph.models.training import choose_device, train
 from tabgraph.progress import Progress, silent
 from tabgraph.stages.graph import load_graph
 from tabgraph.stages.plan import training_seconds
 from tabgraph.stages.summary import summarised
 from tabgraph.table.dataset import Dataset
+from tabgraph.table.rows import subset
 
 VALIDATED_ROWS = 16_384
 
@@ -44,9 +47,13 @@ def _train(
     with summarised(out) as summary:
         data = Dataset.load(dataset)
         graph = load_graph(linked, data)
-        network = _untrained(name, data, graph, settings).to(choose_device(settings.device))
+        examples, rows = thin(data.train, data.encoder.classes, settings.seed)
+        network = _untrained(name, data, examples, graph, settings).to(
+            choose_device(settings.device)
+        )
         sampled = graph.sampled(settings.gcn.fanout) if graph else None
-        valid = Batch.of_new(data.valid.sample(VALIDATED_ROWS), graph)
+        judges, held_out = thin(data.valid, data.encoder.classes, settings.seed)
+        valid = Batch.of_new(held_out[subset(judges, VALIDATED_ROWS)], graph)
 
         def validate(candidate: Network) -> float:
             # After calibration, which would mend mere overconfidence.
@@ -54,9 +61,9 @@ def _train(
 
         curves = train(
             network,
-            lambda positions: network.loss(Batch.of_stored(data.train, positions, sampled)),
+            lambda positions: network.loss(Batch.of_stored(rows, positions, sampled)),
             validate,
-            data.train.labelled,
+            examples,
             network.settings,
             settings.seed,
             out / "checkpoint.pt",
@@ -68,11 +75,14 @@ def _train(
         summary.curves |= {f"{name}_{curve}": values for curve, values in curves.items()}
 
 
-def _untrained(name: str, data: Dataset, graph: RowGraph | None, settings: Settings) -> Network:
-    encoder, rows = data.encoder, len(data.train.labelled)
-    knots = choose_knots(data.train)
+def _untrained(
+    name: str, data: Dataset, examples: np.ndarray, graph: RowGraph | None, settings: Settings
+) -> Network:
+    encoder, rows, sample = data.encoder, len(examples), data.train[subset(examples, 50_000)]
+    knots = choose_knots(sample.numbers)
     columns = np.append(encoder.number_columns, encoder.code_columns)
     shape = Shape(
+        rows=rows,
         numbers=data.train.numbers.shape[1],
         levels=encoder.vocabulary.levels.tolist(),
         outputs=encoder.classes or 1,
@@ -89,6 +99,8 @@ def _untrained(name: str, data: Dataset, graph: RowGraph | None, settings: Setti
     network = make_network(shape, sized, settings.seed)
     if hasattr(network, "embedding"):
         network.embedding.place_knots(knots)
-    if isinstance(network, VoteGcn) and graph:
-        network.vote.adapt(graph)
+    if isinstance(network, GatedTable2Graph):
+        network.rates.count(data.train)
+    if isinstance(network, VoteGcn):
+        network.adapt(sample, graph)
     return network

@@ -83,7 +83,7 @@ class Encoder:
         target = self.target.encode(frame.get_column(self.target.name))
         weight = np.ones(frame.height)
         if self.data.weight and self.data.weight in frame.columns:
-            weight = _sample_weights(frame.get_column(self.data.weight))
+            weight = _sample_weights(self.schema.typed(frame[:, [self.data.weight]]).to_series())
         if self.class_weights:
             weight = weight * np.array(self.class_weights)[np.nan_to_num(target).astype(int)]
         target = (target - self.target_mean) / self.target_deviation

@@ -34,9 +34,10 @@ def split(
 
     # A small table, or one of few groups, may draw no row for a side or for a class.
     for wanted in (TEST, VALID) if data.test_share else (VALID,):
-        spare = labelled & (side == TRAIN)
-        if not (side[labelled] == wanted).any() and len(np.unique(unit[spare])) > 2:
-            move_one_unit(spare, wanted)
+        if not (side[labelled] == wanted).any():
+            units = [len(np.unique(unit[labelled & (side == s)])) for s in (TRAIN, VALID, TEST)]
+            if max(units) > 1:
+                move_one_unit(labelled & (side == np.argmax(units)), wanted)
     strata = target if classes else np.where(labelled, 0, np.nan)
     for stratum in np.setdiff1d(strata[labelled], strata[labelled & (side == TRAIN)]):
         move_one_unit(strata == stratum, TRAIN)

@@ -23,7 +23,7 @@ class Vocabulary:
         sources, kept, counts = [], [np.empty(0, np.uint64)], [np.empty(0, np.int64)]
         for source, column in enumerate(digests.T):
             values, count = np.unique(column, return_counts=True)
-            least = 1 if len(values) <= FEW_LEVELS else 3
+            least = 1 if len(values) <= FEW_LEVELS else 2
             if len(values) > MOST_LEVELS:
                 least = max(least, np.sort(count)[-MOST_LEVELS] + 1)
             frequent = count >= least

@@ -1,0 +1,37 @@
+"""A linear head for tables with more columns than rows, where little else can be learned."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tabgraph.table.rows import Rows
+
+SHRINKAGE = 0.1  # of a row's mean squared length
+LOGITS_FOR_CERTAINTY = 6.0
+
+
+class Ridge(nn.Module):
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.register_buffer("weight", torch.zeros(inputs, outputs))
+        self.register_buffer("bias", torch.zeros(outputs))
+
+    def fit(self, rows: Rows) -> None:
+        """Solved over the rows, which are fewer than the columns."""
+        outputs, target = len(self.bias), rows.target[:, None]
+        target = target if outputs == 1 else LOGITS_FOR_CERTAINTY * (target == np.arange(outputs))
+        centre, mean = (np.average(a, 0, rows.weight.astype(float)) for a in (rows.numbers, target))
+        centred = rows.numbers - centre
+        products = centred @ centred.T
+        penalty = (SHRINKAGE * products.diagonal().mean() + 1e-9) * rows.weight.mean() / rows.weight
+        weight = centred.T @ np.linalg.solve(products + np.diag(penalty), target - mean)
+        self.weight[:], self.bias[:] = (
+            torch.from_numpy(weight),
+            torch.from_numpy(mean - centre @ weight),
+        )
+
+    def forward(self, numbers: Tensor) -> Tensor:
+        return numbers @ self.weight + self.bias

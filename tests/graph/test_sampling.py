@@ -1,0 +1,22 @@
+import numpy as np
+
+from tabgraph.graph.sampling import NeighbourSampler
+from tabgraph.models.training import seeded
+
+
+def test_draws_are_distinct_edges_of_the_right_rows_and_uniform():
+    random = np.random.default_rng(0)
+    is_edge = random.random((50, 8)) < 0.6
+    is_edge[7], is_edge[8] = False, True
+    sampler = NeighbourSampler(random.integers(50, size=(50, 8)), is_edge, fanout=3)
+    rows = random.permutation(50)
+    with seeded(0):
+        draws = np.stack([sampler(rows) for _ in range(400)])
+    for row, places in zip(rows, draws[0], strict=True):
+        drawn = places[places >= 0]
+        assert len(set(drawn)) == len(drawn) == min(3, is_edge[row].sum())
+        assert is_edge[row, drawn].all()
+    shares = np.bincount(draws[:, rows == 8].ravel()) / 400
+    np.testing.assert_allclose(shares, 3 / 8, atol=0.08)
+    with seeded(0):
+        np.testing.assert_array_equal(sampler(rows), draws[0])
