@@ -1,4 +1,4 @@
-"""`similarity_graph` at k = 16 against pynndescent and FAISS IVF, each tuned to a recall of 0.99."""
+"""`similarity_graph` at k = 16 against pynndescent and FAISS IVF, each at a recall of 0.99."""
 
 from collections.abc import Callable
 

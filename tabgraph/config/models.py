@@ -27,7 +27,7 @@ class TrainingSettings(Section):
     epochs: float | None = Field(None, gt=0)
     effort: float = Field(1, gt=0)
     batch_size: int | None = Field(None, ge=1)
-    learning_rate: float = Field(0.003, gt=0)
+    learning_rate: float | None = Field(None, gt=0)
     weight_decay: float = Field(0.02, ge=0)
     schedule: Literal["cycle", "constant"] = "cycle"
 
@@ -38,8 +38,8 @@ class GcnSettings(TrainingSettings):
     width: int | None = Field(None, ge=1)
     members: int | None = Field(None, ge=1)
     dropout: float | None = Field(None, ge=0, lt=1)
-    fanout: int = Field(16, ge=1)
-    contrastive_weight: float = Field(0.1, ge=0)
+    fanout: int | None = Field(None, ge=1)
+    contrastive_weight: float = Field(0.05, ge=0)
     temperature: float = Field(0.2, gt=0)
 
 

@@ -121,14 +121,16 @@ def scan(
                     visitors[np.uint64(count)] = first + awake[index]
                     count += not excess * excess > limit[slot] * gap
                 if count:
-                    _visit(cells, cell, stored, queries, origins, visitors[:count], ids, squares, found)
+                    _visit(
+                        cells, cell, stored, queries, origins, visitors[:count], ids, squares, found
+                    )
                 for query in visitors[:count]:
                     limit[query - first] = 4 * reach * reach * squares[query, k - 1]
         first += size
     return ids, squares
 
 
-@numba.njit(cache=True, nogil=True, _nrt=False)  # Counting references would cost more than the sums.
+@numba.njit(cache=True, nogil=True, _nrt=False)  # no counting of references in the hot loop
 def _visit(
     cells: Cells,
     cell: int,
@@ -147,7 +149,9 @@ def _visit(
             query = np.uint64(visitor)
             if squares[query, last] == 0:  # k copies of itself: nothing can be nearer
                 continue
-            nearer = tile_distances(cells.tiles, tile, queries, visitor, squares[query, last], found)
+            nearer = tile_distances(
+                cells.tiles, tile, queries, visitor, squares[query, last], found
+            )
             while nearer:
                 point = trailing_zeros(nearer)
                 nearer &= nearer - ONE
@@ -155,7 +159,9 @@ def _visit(
                 if square >= squares[query, last] or other == origins.id[query]:
                     continue
                 group, time = origins.group[query], origins.time[query]
-                if sees_all(group, time) or may_see(group, time, stored.group[other], stored.time[other]):
+                if sees_all(group, time) or may_see(
+                    group, time, stored.group[other], stored.time[other]
+                ):
                     place = last
                     while place and squares[query, place - ONE] > square:
                         squares[query, place] = squares[query, place - ONE]

@@ -28,7 +28,8 @@ class RowNetwork(Network):
 
     def __init__(self, shape: Shape, settings: GcnSettings) -> None:
         super().__init__(shape)
-        self.settings = settings
+        self.settings: GcnSettings = settings
+        self.fanout = settings.fanout or 1
 
     def loss(self, batch: Batch) -> Tensor:
         output = self(batch)

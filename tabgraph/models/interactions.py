@@ -44,7 +44,7 @@ def check_links(network: Table2Graph, rows: Rows) -> tuple[np.ndarray, np.ndarra
 
 
 def confirmed_adjacency(adjacency: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Move the weight of unconfirmed links to the diagonal, all but a trace that keeps their rank."""
+    """Move the weight of unconfirmed links to the diagonal, but for a trace that ranks them."""
     kept = adjacency * np.where(scores >= CONFIRMED, 1, 0.01)
     np.fill_diagonal(kept, 0)
     return kept + np.diag(1 - kept.sum(1))

@@ -24,7 +24,14 @@ def gather_messages(
         points = points.take(coordinates, axis=2)
     _write_gaps(messages, ids, links.points.take(coordinates, axis=1), points, np.float32(scale))
     _write_labels(
-        messages, ids, *around, links.origins, graph.index.stored, graph.rows.target, np.float32(scale), outputs
+        messages,
+        ids,
+        *around,
+        links.origins,
+        graph.index.stored,
+        graph.rows.target,
+        np.float32(scale),
+        outputs,
     )
     return messages
 
@@ -67,7 +74,9 @@ def _write_labels(
                 # The row is often its neighbour's neighbour: its own label must not come back.
                 if other < 0 or other == itself:
                     continue
-                if sees_all(group, time) or may_see(group, time, stored.group[other], stored.time[other]):
+                if sees_all(group, time) or may_see(
+                    group, time, stored.group[other], stored.time[other]
+                ):
                     weight = one / (one + scale * next_distances[row, edge, slot]) ** 2
                     _add_label(around, labels[other], weight)
                     total += weight

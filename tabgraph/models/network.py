@@ -27,8 +27,8 @@ class Shape(Section):
     outputs: int  # the classes, or 1 for a value
     curved: int
     knots: int
-    dimensions: int = 0  # of the row graph's space
-    nodes: list[int] = []  # the column node of each number, then of each category
+    dimensions: int  # of the row graph's space
+    nodes: list[int]  # the column node of each number, then of each category
 
 
 class Batch(NamedTuple):

@@ -10,12 +10,15 @@ S = TypeVar("S", bound=TrainingSettings)
 ROWS = [100, 1_000, 5_000, 30_000, 400_000, 5_000_000]
 
 
-def size_gcn(settings: GcnSettings, rows: int) -> GcnSettings:
+def size_gcn(settings: GcnSettings, rows: int, k: int) -> GcnSettings:
     return _filled(
         settings,
         epochs=settings.effort * _at(rows, [60, 30, 30, 14, 6, 1]),
         batch_size=_power_of_two(_at(rows, [32, 64, 128, 256, 1_024, 1_024])),
         width=_power_of_two(_at(rows, [64, 64, 128, 128, 256, 256])),
+        learning_rate=_at(rows, [0.003, 0.003, 0.003, 0.003, 0.006, 0.006]),
+        # Dropping edges steadies a small table, and only costs a large one accuracy.
+        fanout=max(1, round(k * _at(rows, [0.85, 0.85, 0.85, 0.9, 1, 1]))),
         members=round(_at(rows, [8, 8, 4, 3, 1, 1])),
         dropout=_at(rows, [0.25, 0.25, 0.2, 0.12, 0, 0]) if rows < 200_000 else 0,
     )
@@ -26,6 +29,7 @@ def size_table2graph(settings: Table2GraphSettings, rows: int) -> Table2GraphSet
         settings,
         epochs=settings.effort * _at(rows, [60, 30, 25, 14, 2, 1]),
         batch_size=_power_of_two(_at(rows, [32, 64, 128, 256, 512, 1_024])),
+        learning_rate=0.003,
         dropout=_at(rows, [0.2, 0.2, 0.15, 0.1, 0, 0]),
     )
 

@@ -40,7 +40,7 @@ class Table2Graph(Network):
 
     def __init__(self, shape: Shape, settings: Table2GraphSettings) -> None:
         super().__init__(shape)
-        self.settings = settings
+        self.settings: Table2GraphSettings = settings
         self.size = max(shape.nodes, default=0) + 1
         self.register_buffer("node_of", torch.tensor(shape.nodes, dtype=torch.long))
         self.embedding = FeatureEmbedding(
@@ -138,7 +138,7 @@ class PaperTable2Graph(Table2Graph):
 
 
 class GatedTable2Graph(Table2Graph):
-    """`X + U(X) ⊙ tanh(W(A·X0))`, and for each link its own reward: how much its columns interact."""
+    """`X + U(X) ⊙ tanh(W(A·X0))`, with a reward for each link: how much its columns interact."""
 
     rewards: Tensor
     probed: Tensor

@@ -1,4 +1,4 @@
-"""When one class is nearly everywhere, train on all other rows and on a weighted sample of its own."""
+"""When one class is nearly everywhere, a weighted sample of its rows stands in for them all."""
 
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ LEAST_KEPT = 10_000
 
 
 def thin(rows: Rows, classes: int, seed: int) -> tuple[np.ndarray, Rows]:
-    """The positions to train on, and the rows with weights corrected for their chance of being kept.
+    """The positions to train on, and the rows, reweighted by their chance of being kept.
 
     Rows that a linear model could mistake for a rare class are all kept: they decide the loss.
     """

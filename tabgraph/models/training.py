@@ -90,7 +90,7 @@ def train(
                 used = (time.monotonic() - start) / seconds
                 if used >= 1 and losses:
                     break
-                # The clock only takes over late, so that a limit with room to spare changes nothing.
+                # The clock takes over late, so that a limit with room to spare changes nothing.
                 done = min(max((step + 0.5) / steps, 2 * used - 1), 1)
                 optimiser.param_groups[0]["lr"] = _learning_rate(settings, step, steps, done)
                 loss = batch_loss(batches[step])
@@ -133,6 +133,7 @@ def _has_stalled(scores: list[float]) -> bool:
 
 def _learning_rate(settings: TrainingSettings, step: int, steps: int, done: float) -> float:
     """A short warm-up, a plateau, and a straight fall over the second half."""
+    assert settings.learning_rate
     if settings.schedule == "constant":
         return settings.learning_rate
     return settings.learning_rate * min((step + 1) / min(0.05 * steps + 1, 50), 1, 2 * (1 - done))

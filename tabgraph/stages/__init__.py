@@ -1,1 +1,1 @@
-"""The steps from a table to a model. Each reads folders and writes one; `fit` and flows share them."""
+"""The steps from a table to a model, shared by `fit` and the flows. Each writes one folder."""

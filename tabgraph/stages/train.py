@@ -10,7 +10,7 @@ from tabgraph.errors import InputError
 from tabgraph.graph.rowgraph import RowGraph
 from tabgraph.models.blend import fit_blend
 from tabgraph.models.catalogue import make_network, save_network
-from tabgraph.models.gcn import VoteGcn
+from tabgraph.models.gcn import RowNetwork, VoteGcn
 from tabgraph.models.layers import choose_knots
 from tabgraph.models.network import Batch, Network, Shape
 from tabgraph.models.sizing import size_gcn, size_table2graph
@@ -51,7 +51,9 @@ def _train(
         network = _untrained(name, data, examples, graph, settings).to(
             choose_device(settings.device)
         )
-        sampled = graph.sampled(settings.gcn.fanout) if graph else None
+        sampled = (
+            graph.sampled(network.fanout) if graph and isinstance(network, RowNetwork) else None
+        )
         judges, held_out = thin(data.valid, data.encoder.classes, settings.seed)
         valid = Batch.of_new(held_out[subset(judges, VALIDATED_ROWS)], graph)
 
@@ -92,7 +94,7 @@ def _untrained(
         nodes=np.searchsorted(encoder.used_columns, columns).tolist(),
     )
     sized = (
-        size_gcn(settings.gcn, rows)
+        size_gcn(settings.gcn, rows, settings.graph.k)
         if name == "gcn"
         else size_table2graph(settings.table2graph, rows)
     )

@@ -1,4 +1,4 @@
-"""Fixed 64-bit digests of values and rows. Splits and saved models depend on them never changing."""
+"""Fixed 64-bit digests of values and rows. Splits and saved models rely on them as they are."""
 
 from collections.abc import Sequence
 
