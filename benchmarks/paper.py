@@ -17,6 +17,7 @@ from benchmarks.tables import WIDE, Split, load_split
 from tabgraph import TabGraphClassifier, similarity_graph
 
 TABLES = ("yeast", *WIDE, "covertype")
+NOISY_TABLES = ("yeast", "brain", "tox171")
 LANDMARKS, WIDTH, NOISE = 256, 64, 0.2
 OURS = {
     "GCN": {},
@@ -106,6 +107,7 @@ for seed in range(3):
     for table in TABLES:
         for method in (*OURS, *NETWORKS, "XGBoost", "TabNet", "GAT"):
             benchmark.measure(run, table=table, seed=seed, method=method, noise="none")
+    for table in NOISY_TABLES:
         for noise in ("feature", "row", "label"):
             for method in ("GCN", *NETWORKS):
                 benchmark.measure(run, table=table, seed=seed, method=method, noise=noise)
@@ -115,6 +117,8 @@ clean = means.filter(noise="none")
 for score in ("accuracy", "macro_f1"):
     text = pl.format("{} ± {}", *((100 * pl.col(name)).round(1) for name in (score, f"{score}_sd")))
     show(clean.with_columns(text.alias(score)).pivot("table", index="method", values=score))
-noisy = means.filter(pl.col("method").is_in(["GCN", *NETWORKS]))
+noisy = means.filter(
+    pl.col("method").is_in(["GCN", *NETWORKS]), pl.col("table").is_in(NOISY_TABLES)
+)
 show(noisy.pivot("noise", index="method", values="accuracy", aggregate_function="mean"))
 show(clean.filter(method="GCN").select("table", "^within_class.*$"))

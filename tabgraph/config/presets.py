@@ -4,11 +4,17 @@ from typing import Any, Literal
 
 Preset = Literal["fast", "default", "best", "paper"]
 
-_PLAIN_ADAM = {"learning_rate": 0.001, "weight_decay": 0, "schedule": "constant", "dropout": 0}
+_PLAIN_ADAM = {
+    "learning_rate": 0.001,
+    "weight_decay": 0,
+    "schedule": "constant",
+    "dropout": 0,
+    "effort": 2,
+}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "fast": {
-        "gcn": {"effort": 0.3, "members": 1, "width": 128},
+        "gcn": {"effort": 0.2, "members": 1, "width": 128},
         "table2graph": {"effort": 0.3},
         "recommender": {"effort": 0.25},
     },

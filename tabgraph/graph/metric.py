@@ -111,7 +111,8 @@ def learn_metric(
         with tempfile.TemporaryDirectory(prefix="tabgraph-") as folder:
             index = Index.build(scaled, origins, origins.id, 64, None, seed, Path(folder, "index"))
             nearest = index.search_in_parallel(scaled[chosen], origins.take(chosen), 64, 10_000).ids
-        for _ in range(200):
+        for rate in np.linspace(0.08, 0, 300):
+            optimiser.param_groups[0]["lr"] = rate
             if time.monotonic() > deadline:
                 break
             batch = random.integers(len(chosen), size=256)
