@@ -39,7 +39,7 @@ def graph(
         found = graph_table(settings, out, raw, progress)
     options.output.print(
         f"Wrote {found['edges']:,} edges between {found['rows']:,} rows to {out}. "
-        f"Recall: {found['recall']:.4f} (at least {settings.graph.recall:g} was asked for)."
+        f"Recall: {found['recall']:.4f}, measured on a sample against exact search."
     )
     if found["capped_rows"]:
         options.output.print(f"{found['capped_rows']:,} rows reached the cap of k edges.")

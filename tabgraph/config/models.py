@@ -17,7 +17,7 @@ class GraphSettings(Section):
     sparsifier: Sparsifier = "knn"
     gamma: float | None = Field(None, gt=0)
     epsilon: float | None = Field(None, gt=0, lt=1)
-    recall: float = Field(0.99, gt=0, le=1)
+    recall: float | None = Field(None, gt=0, le=1)
     metric: Literal["learned", "euclidean"] = "learned"
 
 

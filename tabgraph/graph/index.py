@@ -9,6 +9,7 @@ import numpy as np
 from tabgraph.files import array_writer, atomic, load_arrays, save_arrays
 from tabgraph.graph.partitions import on_threads
 from tabgraph.graph.quantizer import divide
+from tabgraph.graph.reach import Goal
 from tabgraph.graph.scan import BLOCK, Cells, Origins, nearest_cells, scan
 from tabgraph.graph.tiles import TILE, as_tiles
 from tabgraph.table.rows import spans, subset
@@ -37,25 +38,25 @@ class Index:
         stored: Origins,
         members: np.ndarray,
         k: int,
-        recall: float | None,
+        goal: Goal | None,
         seed: int,
         folder: Path,
     ) -> Self:
-        """Index the member rows in `folder`, so as to find at least `recall` of the k nearest.
+        """Index the member rows in `folder`, tuned to a goal for the k nearest.
 
-        With no `recall` the index is a rough one, and is neither tuned nor measured.
+        With no goal the index is a rough one, and is neither tuned nor measured.
         """
         with atomic(folder) as draft:
             centres, homes = divide(points, members, seed)
             index = cls(
                 _write_cells(points, members, centres, homes, draft / "cells"), stored, 1, 1
             )
-            if recall is None:
+            if goal is None:
                 index = replace(index, reach=ROUGH_REACH, recall=np.nan)
             elif len(centres) > 1:
                 home_of = np.zeros(len(points), np.int64)
                 home_of[members] = homes
-                index = index._tuned(points, members, home_of, k, recall, seed)
+                index = index._tuned(points, members, home_of, k, goal, seed)
             index._save_beside_cells(draft)
         return cls.load(folder)
 
@@ -102,25 +103,16 @@ class Index:
         members: np.ndarray,
         home_of: np.ndarray,
         k: int,
-        recall: float,
+        goal: Goal,
         seed: int,
     ) -> Self:
         """Choose `reach` on two thirds of a sample, and measure the recall on the rest."""
-        size = int(min(max(1_200, 12 / (1 - recall + 1e-9)), 12_000))
-        sample = np.random.default_rng(seed).permutation(subset(members, size, seed))
+        sample = np.random.default_rng(seed).permutation(subset(members, goal.sample_size, seed))
         queries, origins = points[sample], self.stored.take(sample)
         truth = self.exact(queries, origins, k)
         choose, measure = slice(len(sample) // 3, None), slice(len(sample) // 3)
-        needed = _reach_needed(
-            queries[choose],
-            self.cells.centres[home_of[sample[choose]]],
-            self.cells.centres,
-            home_of[truth.ids[choose]],
-            truth.distances[choose],
-        )
-        # Aiming at six tenths of the allowed misses leaves a margin for the sample's error.
-        reach = np.quantile(needed, 1 - 0.6 * (1 - recall)) if recall < 1 else 1.001
-        index = replace(self, reach=max(float(reach), 0.01))
+        true_cells, radii = home_of[truth.ids[choose]], truth.distances[choose, -1]
+        index = replace(self, reach=goal.reach(self.cells, queries[choose], true_cells, radii))
         found = index.search_in_parallel(queries[measure], origins.take(measure), k, BLOCK // 2)
         # By distance, so that a tie for the last place counts as a hit.
         return replace(
@@ -164,20 +156,3 @@ def _write_cells(
             block[ids[span] < 0] = np.inf
             append(block.transpose(0, 2, 1))
     return Cells(**load_arrays(folder))
-
-
-def _reach_needed(
-    queries: np.ndarray,
-    homes: np.ndarray,
-    centres: np.ndarray,
-    neighbour_cells: np.ndarray,
-    distances: np.ndarray,
-) -> np.ndarray:
-    """For each true neighbour, the distance to its cell's border over the k-th distance."""
-    to_home = np.square(queries - homes).sum(1)
-    borders = [
-        (np.square(queries - centres[cell]).sum(1) - to_home)
-        / (2 * np.linalg.norm(centres[cell] - homes, axis=1) + 1e-30)
-        for cell in neighbour_cells.T
-    ]
-    return (np.stack(borders, axis=1) / (distances[:, -1:] + 1e-12)).clip(0, 1)

@@ -11,6 +11,7 @@ from tabgraph.files import load_array, load_arrays, read_json, save_arrays, writ
 from tabgraph.graph.index import Index, Neighbours
 from tabgraph.graph.metric import Metric
 from tabgraph.graph.partitions import Mapper, on_threads
+from tabgraph.graph.reach import DEFAULT_RECALL, Goal
 from tabgraph.graph.sampling import NeighbourSampler
 from tabgraph.graph.scan import Origins
 from tabgraph.graph.search import search_stored_rows
@@ -55,13 +56,14 @@ class RowGraph:
     ) -> Self:
         """Link the rows to each other. A folder with an unfinished attempt is resumed."""
         k, recall = settings.graph.k, settings.graph.recall
+        goal = Goal(recall or DEFAULT_RECALL, bounded=recall is None)
         if not (folder / "index").exists():
             chunks = (metric(rows[span]) for span in spans(len(rows), 8_192))
             points = write_array(folder / "points.npy", len(rows), chunks)
             origins = Origins(np.arange(len(rows)), rows.group, rows.time)
             # The paper's GCN passes on features, so unlabelled rows have something to say.
             members = origins.id if settings.gcn.architecture == "paper" else rows.labelled
-            Index.build(points, origins, members, k, recall, settings.seed, folder / "index")
+            Index.build(points, origins, members, k, goal, settings.seed, folder / "index")
         nearest = search_stored_rows(folder, k, mapper, progress)
         kernel = Kernel.fit(nearest, settings.graph)
         parts = (Neighbours(*(t[span] for t in nearest)) for span in spans(len(rows), 65_536))

@@ -16,6 +16,7 @@ from tabgraph.errors import InputError
 from tabgraph.files import write_array
 from tabgraph.graph.index import Index, Neighbours
 from tabgraph.graph.partitions import Mapper, on_threads
+from tabgraph.graph.reach import DEFAULT_RECALL, Goal
 from tabgraph.graph.scan import Origins
 from tabgraph.graph.search import search_stored_rows
 from tabgraph.graph.sparsify import Kernel
@@ -58,8 +59,8 @@ def similarity_edges(
         raise InputError(f"A graph needs k of 1 or more and a 2-D table, not shape {points.shape}.")
     if not (out / "index").exists():
         centred = write_array(out / "points.npy", len(points), _centred(points))
-        ids = np.arange(len(points))
-        Index.build(centred, Origins.of(ids), ids, settings.k, settings.recall, seed, out / "index")
+        ids, goal = np.arange(len(points)), Goal(settings.recall or DEFAULT_RECALL)
+        Index.build(centred, Origins.of(ids), ids, settings.k, goal, seed, out / "index")
     nearest = search_stored_rows(out, settings.k, mapper, progress)
     return Edges(nearest, Kernel.fit(nearest, settings), Index.load(out / "index").recall)
 
@@ -71,7 +72,7 @@ def similarity_graph(
     sparsifier: Sparsifier = "knn",
     gamma: float | None = None,
     epsilon: float | None = None,
-    recall: float = 0.99,
+    recall: float = DEFAULT_RECALL,
     random_state: int = 0,
 ) -> sparse.csr_array:
     """Row i holds the weights `exp(-gamma * distance²)` of i's neighbours, and never i itself.
