@@ -105,15 +105,17 @@ class TabGraphEstimator(Explaining, BaseEstimator):
             "key": self.key,
             "group": self.group,
             "time": self.time,
+            "weight": WEIGHT if weighted else None,
+            "class_weight": class_weight,
         }
-        data |= {"weight": WEIGHT if weighted else None, "class_weight": class_weight}
         top = {
             "model": self.model,
             "preset": self.preset,
             "seed": self.random_state,
             "device": self.device,
+            "time_limit": self.time_limit,
+            "threshold_metric": self.threshold_metric,
         }
-        top |= {"time_limit": self.time_limit, "threshold_metric": self.threshold_metric}
         return make_settings(
             _given(top) | {"data": {"validation_share": 0.2}},
             self.settings or {},
@@ -124,7 +126,7 @@ class TabGraphEstimator(Explaining, BaseEstimator):
         self.model_ = model
         names = input_names(model.encoder.schema)
         self.n_features_in_ = len(names)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if names != array_names(len(names)):
             self.feature_names_in_ = np.array(names, object)
         return self

@@ -98,7 +98,8 @@ def learn_metric(
         if time.monotonic() > deadline:
             break
         queries, others = (
-            random.permutation(subset(pool, size, random.integers(2**32))) for size in (128, 1_536)
+            random.permutation(subset(pool, size, int(random.integers(2**32))))
+            for size in (128, 1_536)
         )
         weights = log_weights.exp()[features]
         left, right = points[queries] * weights, points[others] * weights

@@ -22,4 +22,4 @@ def divide(points: np.ndarray, members: np.ndarray, seed: int) -> tuple[np.ndarr
     )
     kmeans.train(points[subset(members, ROWS_PER_CENTRE * count, seed)])
     homes = [kmeans.assign(points[members[span]])[1] for span in spans(len(members), 65_536)]
-    return kmeans.centroids, np.concatenate(homes)
+    return np.asarray(kmeans.centroids), np.concatenate(homes)

@@ -10,6 +10,8 @@ from numba.extending import register_jitable
 from tabgraph.graph.tiles import TILE, tile_distances
 
 BLOCK = 256  # queries that share a pass over a cell, while it is in the cache
+# Without counting references, which costs more than the arithmetic. Such code cannot allocate.
+HOT_LOOP: Any = {"cache": True, "nogil": True, "_nrt": False, "error_model": "numpy"}
 ONE = np.uint64(1)  # Unsigned indexes spare numba its check for negative ones.
 
 
@@ -130,7 +132,7 @@ def scan(
     return ids, squares
 
 
-@numba.njit(cache=True, nogil=True, _nrt=False)  # no counting of references in the hot loop
+@numba.njit(**HOT_LOOP)
 def _visit(
     cells: Cells,
     cell: int,

@@ -21,8 +21,7 @@ def as_tiles(points: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(padded.reshape(-1, TILE, points.shape[1]).transpose(0, 2, 1))
 
 
-@intrinsic
-def tile_distances(
+def _tile_distances(
     typing: Any, tiles: Any, tile: Any, queries: Any, query: Any, cutoff: Any, out: Any
 ) -> Any:
     """Write the 64 squared distances to `out`; return a bit for each that is under `cutoff`.
@@ -62,3 +61,6 @@ def tile_distances(
         return builder.bitcast(nearer, ir.IntType(TILE))
 
     return signature, generate
+
+
+tile_distances: Any = intrinsic(_tile_distances)

@@ -21,7 +21,7 @@ def check_links(network: Table2Graph, rows: Rows) -> tuple[np.ndarray, np.ndarra
     """
     adjacency = network.adjacency + network.adjacency.T
     strengths, scores = torch.zeros_like(adjacency), torch.zeros_like(adjacency)
-    pairs = torch.triu_indices(*adjacency.shape, offset=1, device=adjacency.device).T
+    pairs = torch.triu_indices(network.size, network.size, offset=1, device=adjacency.device).T
     pairs = pairs[adjacency[*pairs.T].argsort(descending=True, stable=True)[:CANDIDATES]]
     if len(pairs) and len(rows) >= 20:
         nodes, target = network.nodes(rows), network.tensor(rows.target)

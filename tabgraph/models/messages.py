@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 from tabgraph.graph.rowgraph import Links, RowGraph
-from tabgraph.graph.scan import Origins, may_see, sees_all
+from tabgraph.graph.scan import HOT_LOOP, Origins, may_see, sees_all
 
 SECOND_HOP = 8
 
@@ -36,9 +36,9 @@ def gather_messages(
     return messages
 
 
-@numba.njit(cache=True, nogil=True, _nrt=False)
+@numba.njit(**HOT_LOOP)
 def _write_gaps(
-    messages: np.ndarray, ids: np.ndarray, own: np.ndarray, theirs: np.ndarray, scale: float
+    messages: np.ndarray, ids: np.ndarray, own: np.ndarray, theirs: np.ndarray, scale: np.float32
 ) -> None:
     for row in range(len(ids)):
         for edge in range(ids.shape[1]):
@@ -48,7 +48,7 @@ def _write_gaps(
                     gaps[place] = scale * (own[row, place] - theirs[row, edge, place])
 
 
-@numba.njit(cache=True, nogil=True, _nrt=False, error_model="numpy")
+@numba.njit(**HOT_LOOP)
 def _write_labels(
     messages: np.ndarray,
     ids: np.ndarray,
@@ -57,7 +57,7 @@ def _write_labels(
     origins: Origins,
     stored: Origins,
     labels: np.ndarray,
-    scale: float,
+    scale: np.float32,
     outputs: int,
 ) -> None:
     one = np.float32(1)
@@ -88,7 +88,7 @@ def _write_labels(
 
 
 @numba.njit(inline="always")
-def _add_label(mix: np.ndarray, label: float, weight: float) -> None:
+def _add_label(mix: np.ndarray, label: float, weight: np.float32) -> None:
     if len(mix) == 1:
         mix[0] += weight * label
     else:

@@ -81,10 +81,11 @@ def train(
     saved_at = time.monotonic()
     start = saved_at - history.seconds
     batches = _Batches(examples, size, seed)
-    weights, averaged = list(network.parameters()), list(average.parameters())
+    weights: list[Tensor] = list(network.parameters())
+    averaged: list[Tensor] = list(average.parameters())
     for number in range(len(history.valid_loss), rounds):
         network.train()
-        losses = []
+        losses: list[Tensor] = []
         with seeded(seed * rounds + number):
             for step in range(steps * number // rounds, steps * (number + 1) // rounds):
                 used = (time.monotonic() - start) / seconds

@@ -14,7 +14,7 @@ from tabgraph.models.gcn import RowNetwork, VoteGcn
 from tabgraph.models.layers import choose_knots
 from tabgraph.models.network import Batch, Network, Shape
 from tabgraph.models.sizing import size_gcn, size_table2graph
-from tabgraph.models.table2graph import GatedTable2Graph
+from tabgraph.models.table2graph import GatedTable2Graph, Table2Graph
 from tabgraph.models.thinning import thin
 from tabgraph.models.training import choose_device, train
 from tabgraph.progress import Progress, silent
@@ -99,7 +99,7 @@ def _untrained(
         else size_table2graph(settings.table2graph, rows)
     )
     network = make_network(shape, sized, settings.seed)
-    if hasattr(network, "embedding"):
+    if isinstance(network, VoteGcn | Table2Graph):
         network.embedding.place_knots(knots)
     if isinstance(network, GatedTable2Graph):
         network.rates.count(data.train)
