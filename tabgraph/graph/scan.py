@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe import numbers
 from numba.extending import register_jitable
 
 from tabgraph.graph.tiles import TILE, tile_distances
@@ -12,6 +12,7 @@ from tabgraph.graph.tiles import TILE, tile_distances
 BLOCK = 256  # queries that share a pass over a cell, while it is in the cache
 # Without counting references, which costs more than the arithmetic. Such code cannot allocate.
 HOT_LOOP: Any = {"cache": True, "nogil": True, "_nrt": False, "error_model": "numpy"}
+trailing_zeros: Any = numbers.trailing_zeros
 ONE = np.uint64(1)  # Unsigned indexes spare numba its check for negative ones.
 
 
