@@ -105,7 +105,8 @@ def run(table: str, seed: int, method: str, noise: str) -> Figures:
 
 for seed in range(3):
     for table in TABLES:
-        for method in (*OURS, *NETWORKS, "XGBoost", "TabNet", "GAT"):
+        ours = [*OURS][:2] if table == "covertype" else OURS  # the sparsifiers on small tables only
+        for method in (*ours, *NETWORKS, "XGBoost", "TabNet", "GAT"):
             benchmark.measure(run, table=table, seed=seed, method=method, noise="none")
     for table in NOISY_TABLES:
         for noise in ("feature", "row", "label"):

@@ -22,7 +22,7 @@ class GraphSettings(Section):
 
 
 class TrainingSettings(Section):
-    """What the training loop needs. `effort` scales the number of epochs chosen for a table."""
+    """What the training loop needs. `effort` scales the training that is chosen by size."""
 
     epochs: float | None = Field(None, gt=0)
     effort: float = Field(1, gt=0)

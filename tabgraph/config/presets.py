@@ -20,8 +20,9 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "default": {},
     "best": {
-        "gcn": {"effort": 3},
-        "table2graph": {"effort": 3},
+        "graph": {"k": 24},
+        "gcn": {"effort": 2.5},
+        "table2graph": {"effort": 2.5},
         "recommender": {"neighbours": 128},
     },
     "paper": {

@@ -1,5 +1,6 @@
 """The settings that the user left open, chosen from the table's size alone."""
 
+import math
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ ROWS = [100, 1_000, 5_000, 30_000, 400_000, 5_000_000]
 
 
 def size_gcn(settings: GcnSettings, rows: int, k: int) -> GcnSettings:
+    late_dropout = 0.05 if settings.effort > 1 else 0  # Only long training overfits a large table.
     return _filled(
         settings,
         epochs=settings.effort * _at(rows, [60, 30, 30, 15, 8, 1]),
@@ -19,8 +21,8 @@ def size_gcn(settings: GcnSettings, rows: int, k: int) -> GcnSettings:
         learning_rate=_at(rows, [0.003, 0.003, 0.003, 0.003, 0.006, 0.006]),
         # Dropping edges steadies a small table, and only costs a large one accuracy.
         fanout=max(1, round(k * _at(rows, [0.85, 0.85, 0.85, 0.9, 1, 1]))),
-        members=round(_at(rows, [8, 8, 4, 3, 1, 1])),
-        dropout=_at(rows, [0.25, 0.25, 0.2, 0.12, 0, 0]) if rows < 200_000 else 0,
+        members=math.ceil(settings.effort * round(_at(rows, [8, 8, 4, 3, 1, 1]))),
+        dropout=_at(rows, [0.25, 0.25, 0.2, 0.12, 0, 0]) if rows < 200_000 else late_dropout,
     )
 
 
