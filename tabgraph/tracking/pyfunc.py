@@ -49,7 +49,11 @@ def _load_pyfunc(folder: str) -> Served:
     # 7 and the category "None" into a gap. The model's schema must see the cells as they came.
     if server := sys.modules.get("mlflow.pyfunc.scoring_server"):
         server.parse_csv_input = _cells_as_text  # type: ignore[attr-defined]
-    return Served(load_model(Path(folder)))
+    model = load_model(Path(folder))
+    if isinstance(model, Model):
+        # Compiles the search now, which would otherwise hold up the first request for seconds.
+        model.predict(pl.DataFrame(dict.fromkeys(model.encoder.schema.required, (None,))))
+    return Served(model)
 
 
 def _cells_as_text(csv_input: IO[str], schema: object = None) -> pd.DataFrame:

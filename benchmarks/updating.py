@@ -1,4 +1,4 @@
-"""Time the commands on Covertype: the flow against the bare estimator, `predict`, and `update`."""
+"""Adding a tenth more rows to a Covertype model: `update` against a retrain."""
 
 import os
 import subprocess
@@ -12,20 +12,11 @@ from benchmarks.harness import Benchmark, Figures, show, timed
 from benchmarks.tables import TARGETS
 from tabgraph.services.environment import configure_libraries
 
-BARE_FIT = """
-import sys, tabgraph
-table = tabgraph.read_table(sys.argv[1])
-tabgraph.TabGraphClassifier().fit(table.drop(sys.argv[2]), table[sys.argv[2]])
-"""
-
-
-def seconds(*arguments: object) -> float:
-    """The time of a whole process."""
-    return timed(lambda: subprocess.run([sys.executable, *map(str, arguments)], check=True))[1]
-
 
 def command(*arguments: object) -> float:
-    return seconds("-m", "tabgraph.cli", *arguments)
+    """The time of a whole process."""
+    words = [sys.executable, "-m", "tabgraph.cli", *map(str, arguments)]
+    return timed(lambda: subprocess.run(words, check=True))[1]
 
 
 def measure(table: pl.DataFrame, target: str, folder: Path) -> Figures:
@@ -34,7 +25,7 @@ def measure(table: pl.DataFrame, target: str, folder: Path) -> Figures:
     scored, rest = table[: len(table) // 10], table[len(table) // 10 :]
     first = len(rest) * 10 // 11
     parts = {"old": rest[:first], "new": rest[first:], "all": rest, "scored": scored}
-    for name, rows in (parts | {"thousand": scored[:1_000]}).items():
+    for name, rows in parts.items():
         rows.write_parquet(folder / f"{name}.parquet")
     old, new, both = (folder / f"{name}.parquet" for name in ("old", "new", "all"))
     out = folder / "predictions.parquet"
@@ -50,16 +41,11 @@ def measure(table: pl.DataFrame, target: str, folder: Path) -> Figures:
         "accuracy_updated": accuracy("updated"),
         "flow_seconds": command("train", both, "--target", target, "--name", "retrained"),
         "accuracy_retrained": accuracy("retrained"),
-        "estimator_seconds": seconds("-c", BARE_FIT, both, target),
-        "predict_1000_seconds": command(
-            "predict", "retrained", folder / "thousand.parquet", "--out", out
-        ),
-        "help_seconds": command("--help"),
     }
 
 
 def main() -> None:
-    benchmark = Benchmark("operations", __doc__)
+    benchmark = Benchmark("updating", __doc__)
     table = pl.read_parquet(benchmark.data / "covertype.parquet")
 
     def run(rows: int) -> Figures:
@@ -72,8 +58,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as home:
         os.environ["TABGRAPH_HOME"] = home
         configure_libraries()
-        for rows in (50_000, len(table)):
-            benchmark.measure(run, rows=rows)
+        benchmark.measure(run, rows=len(table))
     show(benchmark.means(["rows"]))
 
 
