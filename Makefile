@@ -28,9 +28,10 @@ pins: | $(UV)
 # torch comes from pip's folder of wheels if there is one, and otherwise in the build that suits
 # this machine's GPU, or its lack of one. The last resort is the default build, with CUDA.
 .venv/installed: pyproject.toml constraints.txt | $(UV)
-	test -x $(BIN)/python || $(UV) venv --quiet --python '>=3.11,<3.13' .venv
-	$(INSTALL) $(if $(PIP_FIND_LINKS),--find-links $(PIP_FIND_LINKS),--torch-backend auto) || $(INSTALL)
-	touch $@
+	@echo 'Installing into .venv'
+	@test -x $(BIN)/python || $(UV) venv --quiet --python '>=3.11,<3.13' .venv
+	@$(INSTALL) $(if $(PIP_FIND_LINKS),--find-links $(PIP_FIND_LINKS),--torch-backend auto) || $(INSTALL)
+	@touch $@
 
 .tools/bin/uv:
 	python3 -m venv .tools

@@ -21,6 +21,8 @@ def command(*arguments: object) -> float:
 
 def measure(table: pl.DataFrame, target: str, folder: Path) -> Figures:
     """Train on a table, then add a tenth more by updating and by retraining."""
+    from tabgraph.tracking.runs import recent_runs  # once the libraries are configured
+
     table = table.sample(fraction=1, shuffle=True, seed=0)
     scored, rest = table[: len(table) // 10], table[len(table) // 10 :]
     first = len(rest) * 10 // 11
@@ -41,6 +43,7 @@ def measure(table: pl.DataFrame, target: str, folder: Path) -> Figures:
         "accuracy_updated": accuracy("updated"),
         "flow_seconds": command("train", both, "--target", target, "--name", "retrained"),
         "accuracy_retrained": accuracy("retrained"),
+        "report_seconds": recent_runs("retrained")[0].data.metrics["seconds_report"],
     }
 
 

@@ -46,7 +46,7 @@ class Table2Graph(Network):
         self.embedding = FeatureEmbedding(
             shape.curved, shape.knots, shape.levels, settings.width, 1.5
         )
-        self.slopes = nn.Parameter(0.5 * torch.randn(shape.numbers, 1, settings.width))
+        self.slopes = nn.Parameter(0.8 * torch.randn(shape.numbers, 1, settings.width))
         self.intercepts = nn.Parameter(0.1 * torch.randn(self.size, 1, settings.width))
         self.graph = ColumnGraph(self.size, COLUMN_EMBEDDING, settings.graph == "learned")
         self.register_buffer("adjacency", self.graph().detach())
@@ -138,7 +138,7 @@ class PaperTable2Graph(Table2Graph):
 
 
 class GatedTable2Graph(Table2Graph):
-    """`X + U(X) ⊙ tanh(W(A·X0))`, with a reward for each link: how much its columns interact."""
+    """`X + U(X) ⊙ tanh(W(A·X))`, with a reward for each link: how much its columns interact."""
 
     rewards: Tensor
     probed: Tensor
@@ -162,10 +162,12 @@ class GatedTable2Graph(Table2Graph):
         )
 
     def from_nodes(self, nodes: Tensor, adjacency: Tensor) -> Output:
-        others = _spread(adjacency.detach() - adjacency.detach().diag().diag(), nodes)
+        # The diagonal's weight is spread over all columns, or a link not yet found never would be.
+        resting = adjacency.detach().diag()
+        heard = (adjacency.detach() + resting[:, None] / self.size).fill_diagonal_(0)
         state = nodes
         for value, gate in zip(self.values, self.gates, strict=True):
-            state = state.addcmul(value(state), gate(others).tanh_())
+            state = state.addcmul(value(state), gate(_spread(heard, state)).tanh_())
         flat = self.dropout(state.transpose(0, 1).flatten(1))
         hidden = self.body(flat)
         return Output([self.head(hidden) + self.direct(flat)], hidden[0])
