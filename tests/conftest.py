@@ -24,6 +24,8 @@ for variable in list(os.environ):
         del os.environ[variable]
 os.environ |= {"TABGRAPH_HOME": str(HOME), "PREFECT_HOME": str(HOME / "prefect")}
 configure_libraries()
+# A background job ignores Ctrl-C, and the commands that the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_unconfigure():

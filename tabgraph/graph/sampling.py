@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from tabgraph.graph.threads import one_thread
+
 
 def import_dgl() -> Any:
     """The one place that imports DGL."""
@@ -39,15 +41,11 @@ class NeighbourSampler:
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         """(rows, fanout) places in each row's list of neighbours, -1 where it has too few."""
-        threads = torch.get_num_threads()
         # DGL shares torch's OpenMP, and its draws repeat only on one thread.
-        torch.set_num_threads(1)
-        try:
+        with one_thread():
             self.dgl.seed(int(torch.randint(2**31 - 1, ())))
             seeds = torch.from_numpy(rows).to(self.graph.idtype)
             frontier = self.dgl.sampling.sample_neighbors(self.graph, seeds, self.fanout)
-        finally:
-            torch.set_num_threads(threads)
         places = np.full((len(rows), self.fanout), -1)
         drawn = np.arange(self.fanout) < self.degrees[rows, None]
         places[drawn] = self.slots[frontier.edata[self.dgl.EID].numpy()]

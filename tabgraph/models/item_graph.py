@@ -100,6 +100,8 @@ class ItemGraph(nn.Module):
 
 def _gather(histories: Histories, links: Tensor, weights: Tensor, size: int) -> Tensor:
     """(items, users) sums of the weights of the links that end in each user's history."""
+    if not histories.count:  # On more than one thread, torch cannot sum vectors of no length.
+        return weights[:, :0]
     present, places = histories.items.unique(return_inverse=True)
     # One row for each item that someone has, and a last, empty one for all the others.
     has = weights.new_zeros(len(present) + 1, histories.count)

@@ -10,6 +10,7 @@ from tabgraph.config import Settings
 from tabgraph.errors import InputError
 from tabgraph.files import load_array, save_arrays
 from tabgraph.graph.partitions import Mapper, on_threads
+from tabgraph.graph.threads import SMALL_TABLE, one_thread
 from tabgraph.models.blend import choose_threshold, fit_blend
 from tabgraph.models.catalogue import load_network
 from tabgraph.models.network import Batch
@@ -45,8 +46,8 @@ def assemble(
     Once the validation rows have stopped, blended and calibrated it, they join the graph as
     neighbours, unless `hold_validation_rows` is off.
     """
-    with summarised(out) as summary:
-        data, device = Dataset.load(dataset), choose_device(settings.device)
+    data, device = Dataset.load(dataset), choose_device(settings.device)
+    with summarised(out) as summary, one_thread(len(data.train) < SMALL_TABLE):
         networks = {name: load_network(name, folder).to(device) for name, folder in trained.items()}
         seen = load_array(dataset / "seen.npy")
         model = Model(settings, data.encoder, networks, {}, seen, load_graph(graph, data))

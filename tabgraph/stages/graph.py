@@ -11,6 +11,7 @@ from tabgraph.files import load_arrays, save_arrays
 from tabgraph.graph.metric import Metric, learn_metric
 from tabgraph.graph.partitions import Mapper, on_threads
 from tabgraph.graph.rowgraph import RowGraph
+from tabgraph.graph.threads import SMALL_TABLE, one_thread
 from tabgraph.progress import Progress, silent
 from tabgraph.stages.summary import summarised
 from tabgraph.table.dataset import Dataset
@@ -49,7 +50,8 @@ def _metric(data: Dataset, settings: Settings) -> Metric:
         return metric
     deadline = time.monotonic() + METRIC_SHARE_OF_TIME * (settings.time_limit or math.inf)
     sample = data.train.sample(METRIC_ROWS, settings.seed)
-    return learn_metric(metric, sample, data.encoder.classes, settings.seed, deadline)
+    with one_thread(len(sample) < SMALL_TABLE):
+        return learn_metric(metric, sample, data.encoder.classes, settings.seed, deadline)
 
 
 def _health(graph: RowGraph, classes: int) -> dict[str, float]:

@@ -8,6 +8,7 @@ import numpy as np
 from tabgraph.config import Settings
 from tabgraph.errors import InputError
 from tabgraph.graph.rowgraph import RowGraph
+from tabgraph.graph.threads import SMALL_TABLE, one_thread
 from tabgraph.models.blend import fit_blend
 from tabgraph.models.catalogue import make_network, save_network
 from tabgraph.models.gcn import RowNetwork, VoteGcn
@@ -44,8 +45,8 @@ def train_table2graph(
 def _train(
     name: str, dataset: Path, linked: Path | None, settings: Settings, out: Path, progress: Progress
 ) -> None:
-    with summarised(out) as summary:
-        data = Dataset.load(dataset)
+    data = Dataset.load(dataset)
+    with summarised(out) as summary, one_thread(len(data.train) < SMALL_TABLE):
         graph = load_graph(linked, data)
         examples, rows = thin(data.train, data.encoder.classes, settings.seed)
         network = _untrained(name, data, examples, graph, settings).to(

@@ -107,9 +107,9 @@ def test_nights(
         process.wait(60)
     assert (first.state.name, first.auto_scheduled) == ("Promoted", True)
     champion_is(1)
-    status = cli("status", "nights").out
-    assert "Champion: version 1" in status
-    assert "Next run: 20" in status
+    assert "Champion: version 1" in cli("status", "nights").out
+    # At this pace the runs that Prefect has laid out ahead can run out, until it adds more.
+    eventually(lambda: "Next run: 20" in cli("status", "nights").out, every=2)
 
     assert "unchanged since version 1" in night("Skipped")
     assert len(Registry("nights").versions()) == 1
