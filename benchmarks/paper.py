@@ -21,7 +21,7 @@ NOISY_TABLES = ("yeast", "brain", "tox171")
 LANDMARKS, WIDTH, NOISE = 256, 64, 0.2
 OURS = {
     "GCN": {},
-    "GCN, no contrastive loss": {"gcn": {"contrastive_weight": 0}},
+    "GCN without contrastive": {"gcn": {"contrastive_weight": 0}},
     **{
         f"GCN, {name}": {"graph": {"sparsifier": name}} for name in ("epsilon", "knn", "mutual_knn")
     },
