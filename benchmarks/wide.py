@@ -16,9 +16,8 @@ METHODS = {
     "no graph": TabGraphClassifier("gcn", settings={"graph": {"k": 0}}),
     "logistic regression": GridSearchCV(
         make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)),
-        {"logisticregression__C": np.logspace(-3, 2, 6)},
+        {"logisticregression__C": np.logspace(2, -3, 6)},
         cv=3,
-        scoring="neg_log_loss",
     ),
     "xgboost": XGBClassifier(
         n_estimators=150, learning_rate=0.1, max_depth=3, colsample_bytree=0.1, max_bin=32
