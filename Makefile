@@ -4,7 +4,7 @@ UV := $(shell command -v uv || echo .tools/bin/uv)
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python --compile-bytecode \
 	--constraint constraints.txt --editable '.[test]'
 
-.PHONY: demo test lint install pins
+.PHONY: demo test lint install benchmark-peers pins
 
 demo: install
 	$(BIN)/tabgraph demo
@@ -19,6 +19,9 @@ lint: install
 	$(BIN)/lint-imports
 
 install: .venv/installed
+
+benchmark-peers: install
+	$(UV) pip install --python $(BIN)/python --constraint constraints.txt --group benchmarks
 
 # DGL's version follows Python's, and torch's build follows the machine, so neither is pinned here.
 pins: | $(UV)

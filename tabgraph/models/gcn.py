@@ -1,5 +1,8 @@
 """The default row-graph network: a row's own features, and a learned vote of its neighbours."""
 
+import copy
+from typing import Self
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -74,6 +77,13 @@ class VoteGcn(RowNetwork):
             self.vote.adapt(graph)
         if self.ridge:
             self.ridge.fit(sample)
+
+    def with_ridge_of(self, rows: Rows) -> Self:
+        """A copy whose ridge head, which needs no training, is solved for other stored rows."""
+        other = copy.deepcopy(self)
+        assert other.ridge
+        other.ridge.fit(rows.sample(self.shape.numbers))
+        return other
 
     def forward(self, batch: Batch) -> Output:
         numbers = self.tensor(batch.rows.numbers)

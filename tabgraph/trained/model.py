@@ -15,6 +15,7 @@ from tabgraph.graph.partitions import Mapper, on_threads
 from tabgraph.graph.rowgraph import Links, RowGraph
 from tabgraph.models.blend import chosen_classes, combine
 from tabgraph.models.catalogue import load_network, save_network
+from tabgraph.models.gcn import VoteGcn
 from tabgraph.models.network import Batch, Network
 from tabgraph.table.digest import digest_text
 from tabgraph.table.encode import Encoder
@@ -130,7 +131,10 @@ class Model:
         )
         with tempfile.TemporaryDirectory(prefix="tabgraph-", dir=folder) as scratch:
             graph = RowGraph.build(rows, graph.metric, settings, Path(scratch), mapper)
-        return replace(self, graph=graph)
+        networks = self.networks
+        if isinstance(gcn := networks["gcn"], VoteGcn) and gcn.ridge:
+            networks = networks | {"gcn": gcn.with_ridge_of(rows)}
+        return replace(self, graph=graph, networks=networks)
 
     def save(self, folder: Path | str) -> None:
         described = {
