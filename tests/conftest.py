@@ -23,6 +23,8 @@ for variable in list(os.environ):
     if variable.startswith(("PREFECT_", "MLFLOW_", "DASK_", "AWS_", "PG", "TABGRAPH_")):
         del os.environ[variable]
 os.environ |= {"TABGRAPH_HOME": str(HOME), "PREFECT_HOME": str(HOME / "prefect")}
+# Prefect lays out a schedule's runs once a minute, and the tests' schedules are quicker.
+os.environ["PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS"] = "5"
 configure_libraries()
 # A background job ignores Ctrl-C, and the commands that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,7 +1,6 @@
 """`schedule`, `status` and `ui`: running unattended, and looking in."""
 
 from datetime import datetime
-from functools import cache
 from pathlib import Path
 from typing import Annotated
 
@@ -45,12 +44,13 @@ def status(name: Annotated[str | None, Argument(help="By default, every model.")
     from tabgraph.tracking.registry import Registry, registered_names
     from tabgraph.tracking.runs import recent_runs
 
-    names = [name] if name else sorted({*registered_names(), *_next_runs()})
+    next_runs = _next_runs()
+    names = [name] if name else sorted({*registered_names(), *next_runs})
     if not names:
         output.print("There is no model yet. Try: tabgraph demo")
     for model in names:
         champion, runs = Registry(model).champion(), recent_runs(model, count=_SHOWN_RUNS)
-        upcoming = _next_runs().get(model)
+        upcoming = next_runs.get(model)
         if not (runs or upcoming):
             raise InputError(f"There is no model {model!r}.")
         output.print(model, style="bold")
@@ -88,7 +88,6 @@ def ui(port: Annotated[int, Option(help="Another is taken if it is in use.")] = 
         raise ConnectionError(f"MLflow's server has stopped: see {server.log}")
 
 
-@cache
 def _next_runs() -> dict[str, datetime]:
     from tabgraph.flows.deployments import next_trainings
     from tabgraph.services.prefect_server import prefect_api, running_api
