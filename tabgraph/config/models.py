@@ -50,6 +50,7 @@ class Table2GraphSettings(TrainingSettings):
     graph: Literal["learned", "complete"] = "learned"
     layers: int = Field(2, ge=1, le=8)
     width: int = Field(16, ge=1)
+    members: int | None = Field(None, ge=1)
     dropout: float | None = Field(None, ge=0, lt=1)
     samples: int = Field(1, ge=1)
     lambda1: float = Field(0.01, ge=0)

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from tabgraph.graph.scan import Origins
+from tabgraph.graph.origins import Origins
 from tabgraph.models.network import Batch
 from tabgraph.table.rows import Rows
 from tabgraph.trained.model import Model

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from tabgraph.graph.index import Index
-from tabgraph.graph.scan import Origins, may_see
+from tabgraph.graph.origins import Origins, may_see
 from tabgraph.table.rows import Rows, subset
 
 ONE_HOT_LEVELS = 17
@@ -110,7 +110,9 @@ def learn_metric(
         chosen = random.choice(pool, LARGE_TABLE)
         scaled = (points * log_weights.exp()[features]).detach().numpy()
         with tempfile.TemporaryDirectory(prefix="tabgraph-") as folder:
-            index = Index.build(scaled, origins, origins.id, 64, None, seed, Path(folder, "index"))
+            index = Index.build(
+                [scaled], origins, origins.id, 64, None, seed, Path(folder, "index")
+            )
             nearest = index.search_in_parallel(scaled[chosen], origins.take(chosen), 64, 10_000).ids
         for rate in np.linspace(0.08, 0, 300):
             optimiser.param_groups[0]["lr"] = rate

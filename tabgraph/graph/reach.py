@@ -3,15 +3,23 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
-from tabgraph.graph.scan import Cells
+from tabgraph.graph.cells import Cells, cell_of_each_row
+from tabgraph.graph.scan import EXACT, FADE, Reach, squares_to_centres
+from tabgraph.graph.sketch import sketch
 from tabgraph.graph.tiles import TILE
 
 DEFAULT_RECALL = 0.99
 # In multiplications. A whole graph may take the first; beyond that, each row takes the second.
-WORK_FOR_ANY_GRAPH = 5e11
-WORK_FOR_A_ROW = 1.5e6
+WORK_FOR_ANY_GRAPH = 3e11
+WORK_FOR_A_ROW = 6e5
+
+
+def borders(cells: Cells, sketches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(queries, cells): the least distance of a cell's rows, and its centre's from the home's."""
+    squares = squares_to_centres(cells, sketches)
+    gaps = np.sqrt(squares_to_centres(cells, cells.centres[squares.argmin(1)]))
+    return (squares - squares.min(1, keepdims=True)) / (2 * gaps + 1e-20), gaps
 
 
 @dataclass(frozen=True)
@@ -21,25 +29,34 @@ class Goal:
     recall: float
     bounded: bool = False
 
-    @property
-    def sample_size(self) -> int:
-        return int(np.clip(12 / (1 - self.recall + 1e-9), 1_200, 12_000))
+    def sample_size(self, rows: int) -> int:
+        return int(np.clip(max(12 / (1 - self.recall), min(rows / 120, 3_600)), 1_200, 12_000))
 
     def reach(
-        self, cells: Cells, queries: np.ndarray, true_cells: np.ndarray, radii: np.ndarray
-    ) -> float:
-        """From sample queries, the cells of their true neighbours and their k-th distances."""
-        if self.recall == 1:
-            return 1.001
-        squares = cdist(queries, cells.centres, "sqeuclidean")
-        gaps = cdist(cells.centres[squares.argmin(1)], cells.centres)
-        borders = (squares - squares.min(1, keepdims=True)) / (2 * gaps + 1e-30)
-        needed = borders / (radii[:, None] + 1e-12)
-        # Aiming at six tenths of the allowed misses leaves a margin for the sample's error.
-        reach = np.quantile(np.take_along_axis(needed, true_cells, 1), 1 - 0.6 * (1 - self.recall))
+        self, cells: Cells, queries: np.ndarray, true_ids: np.ndarray, radii: np.ndarray
+    ) -> Reach:
+        """From sample queries, their true neighbours and their k-th distances.
+
+        It spends two thirds of the allowed misses, which leaves a margin for the sample's error.
+        """
+        sketches, radii = sketch(queries, cells.basis), radii[:, None] + 1e-12
+        misses, sketch_reach = (1 - self.recall) * 2 / 3, EXACT
+        if len(cells.basis):
+            theirs = sketch(cells.points[true_ids.ravel()], cells.basis)
+            gaps = theirs.reshape(*true_ids.shape, -1) - sketches[:, None]
+            shares = np.linalg.norm(gaps, axis=2) / radii
+            sketch_reach = EXACT * np.quantile(shares[true_ids >= 0], 1 - misses / 4)
+            misses *= 3 / 4
+
+        distances, gaps = borders(cells, sketches)
+        fades = np.empty_like(gaps)
+        np.put_along_axis(fades, gaps.argsort(1), np.arange(1, gaps.shape[1] + 1) ** FADE, axis=1)
+        needed = distances / radii * fades
+        true_cells = cell_of_each_row(cells)[true_ids]
+        reach = np.quantile(np.take_along_axis(needed, true_cells, 1), 1 - misses)
         if self.bounded:
             allowed = max(WORK_FOR_A_ROW, WORK_FOR_ANY_GRAPH / cells.ids.size)
-            work = np.diff(cells.starts) * TILE * queries.shape[1]
+            work = np.diff(cells.starts) * TILE * sketches.shape[1]
             while reach > 0.01 and ((needed <= reach) @ work).mean() > allowed:
-                reach = 0.9 * min(reach, 1)
-        return float(np.clip(reach, 0.01, 1))
+                reach *= 0.9
+        return Reach(float(max(reach, 0.01)), float(max(sketch_reach, 0.01)))

@@ -8,12 +8,14 @@ import numpy as np
 
 from tabgraph.config import Settings
 from tabgraph.files import load_array, load_arrays, read_json, save_arrays, write_array, write_json
+from tabgraph.graph import blocked
+from tabgraph.graph.hardware import choose_device
 from tabgraph.graph.index import Index, Neighbours
 from tabgraph.graph.metric import Metric
+from tabgraph.graph.origins import Origins
 from tabgraph.graph.partitions import Mapper, on_threads
 from tabgraph.graph.reach import DEFAULT_RECALL, Goal
 from tabgraph.graph.sampling import NeighbourSampler
-from tabgraph.graph.scan import Origins
 from tabgraph.graph.search import search_stored_rows
 from tabgraph.graph.sparsify import Kernel
 from tabgraph.progress import Progress, silent
@@ -39,7 +41,6 @@ class RowGraph:
     metric: Metric
     kernel: Kernel
     index: Index
-    points: np.ndarray
     nearest: Neighbours
     weights: np.ndarray
     sampler: NeighbourSampler | None = None
@@ -59,17 +60,24 @@ class RowGraph:
         goal = Goal(recall or DEFAULT_RECALL, bounded=recall is None)
         if not (folder / "index").exists():
             chunks = (metric(rows[span]) for span in spans(len(rows), 8_192))
-            points = write_array(folder / "points.npy", len(rows), chunks)
             origins = Origins(np.arange(len(rows)), rows.group, rows.time)
             # The paper's GCN passes on features, so unlabelled rows have something to say.
             members = origins.id if settings.gcn.architecture == "paper" else rows.labelled
-            Index.build(points, origins, members, k, goal, settings.seed, folder / "index")
-        nearest = search_stored_rows(folder, k, mapper, progress)
+            Index.build(chunks, origins, members, k, goal, settings.seed, folder / "index")
+        device = choose_device(settings.device)
+        if device.type == "cuda" and len(rows) <= blocked.MOST_ROWS:
+            nearest = blocked.search_in_blocks(folder, k, device)
+        else:
+            nearest = search_stored_rows(folder, k, mapper, progress)
         kernel = Kernel.fit(nearest, settings.graph)
         parts = (Neighbours(*(t[span] for t in nearest)) for span in spans(len(rows), 65_536))
         write_array(folder / "weights.npy", len(rows), (kernel.weights(p, nearest) for p in parts))
         _save_geometry(metric, kernel, folder)
         return cls.load(folder, rows)
+
+    @property
+    def points(self) -> np.ndarray:
+        return self.index.cells.points
 
     @property
     def members(self) -> np.ndarray:
@@ -105,7 +113,6 @@ class RowGraph:
         _save_geometry(self.metric, self.kernel, folder)
         self.index.save(folder / "index")
         save_arrays(folder / "neighbours", self.nearest._asdict())
-        np.save(folder / "points.npy", self.points)
         np.save(folder / "weights.npy", self.weights)
 
     @classmethod
@@ -115,7 +122,6 @@ class RowGraph:
             Metric(**load_arrays(folder / "metric")),
             Kernel(**read_json(folder / "kernel.json")),
             Index.load(folder / "index"),
-            load_array(folder / "points.npy"),
             Neighbours(**load_arrays(folder / "neighbours")),
             load_array(folder / "weights.npy"),
         )

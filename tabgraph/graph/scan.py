@@ -5,52 +5,47 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 from numba.cpython.unsafe import numbers
-from numba.extending import register_jitable
 
+from tabgraph.graph.cells import Cells
+from tabgraph.graph.origins import Origins, may_see, sees_all
 from tabgraph.graph.tiles import TILE, tile_distances
 
 BLOCK = 256  # queries that share a pass over a cell, while it is in the cache
+FADE = 0.2  # The n-th cell out from home is reached n to this power less far.
+EXACT = 1.001  # the whole k-th distance, with room for rounding
 # Without counting references, which costs more than the arithmetic. Such code cannot allocate.
 HOT_LOOP: Any = {"cache": True, "nogil": True, "_nrt": False, "error_model": "numpy"}
 trailing_zeros: Any = numbers.trailing_zeros
 ONE = np.uint64(1)  # Unsigned indexes spare numba its check for negative ones.
 
 
-class Cells(NamedTuple):
-    """An inverted file: the points of each k-means cell, stored together in tiles."""
+class Reach(NamedTuple):
+    """What a search looks at, as shares of a query's current k-th distance."""
 
-    centres: np.ndarray  # (cells, dimensions)
-    centre_tiles: np.ndarray
-    starts: np.ndarray  # each cell's first tile, and the end
-    tiles: np.ndarray
-    ids: np.ndarray  # (tiles, 64) row ids; -1 for filling
+    cells: float  # a cell, if its border with the home cell is nearer than this
+    sketch: float  # a row's full distance, if that between the sketches is less
 
 
-class Origins(NamedTuple):
-    """Where rows come from, which limits whose labels they may see."""
-
-    id: np.ndarray  # among the stored rows; -1 for a new row
-    group: np.ndarray  # 0 for no group
-    time: np.ndarray  # NaN for no time
-
-    @classmethod
-    def of(cls, ids: np.ndarray) -> "Origins":
-        return cls(ids.astype(np.int64), np.zeros(len(ids), np.uint64), np.full(len(ids), np.nan))
-
-    def take(self, which: Any) -> "Origins":
-        return Origins(*(field[which] for field in self))
+class Found(NamedTuple):
+    ids: np.ndarray  # (queries, k), nearest first
+    squares: np.ndarray
+    scratch: np.ndarray
 
 
-@register_jitable
-def may_see(group: Any, time: Any, other_group: Any, other_time: Any) -> Any:
-    """The rule against leaks: a row sees no label of its own group, and only earlier ones."""
-    return ((group == 0) | (group != other_group)) & np.logical_not(other_time >= time)
+class Queries(NamedTuple):
+    points: np.ndarray
+    sketches: np.ndarray
+    origins: Origins
 
 
-@register_jitable
-def sees_all(group: int, time: float) -> bool:
-    """Whether `may_see` holds for every other row, which saves looking those rows up."""
-    return group == 0 and np.isnan(time)
+@numba.njit(cache=True, nogil=True)
+def squares_to_centres(cells: Cells, sketches: np.ndarray) -> np.ndarray:
+    squares = np.empty((len(sketches), len(cells.centre_tiles) * TILE), np.float32)
+    for query in range(len(sketches)):
+        for tile in range(len(cells.centre_tiles)):
+            out = squares[query, tile * TILE :]
+            tile_distances(cells.centre_tiles, tile, sketches, query, 0, out)
+    return squares[:, : len(cells.centres)]
 
 
 @numba.njit(cache=True, nogil=True)
@@ -68,69 +63,70 @@ def nearest_cells(centre_tiles: np.ndarray, queries: np.ndarray) -> np.ndarray:
 
 @numba.njit(cache=True, nogil=True)
 def scan(
-    cells: Cells,
-    stored: Origins,
-    queries: np.ndarray,
-    origins: Origins,
-    homes: np.ndarray,
-    k: int,
-    reach: float,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Ids and squared distances of the k nearest rows, for queries sorted by their home cell.
-
-    Cells are visited in order of distance from the home cell. One is skipped if its border with
-    the home cell lies beyond `reach` times the query's current k-th distance, so 1 is exact.
-    """
-    ids = np.full((len(queries), k), -1, np.int32)
-    squares = np.full((len(queries), k), np.inf, np.float32)
-    between = np.empty(len(cells.centre_tiles) * TILE, np.float32)
-    centres = np.zeros((1, queries.shape[1], TILE), np.float32)
-    to_centres = np.empty((TILE, BLOCK + 8), np.float32)
-    found = np.empty(TILE, np.float32)
-    to_home, limit = np.empty(BLOCK, np.float32), np.empty(BLOCK, np.float32)
-    awake, visitors = np.empty(BLOCK, np.int64), np.empty(BLOCK, np.int64)
+    cells: Cells, stored: Origins, queries: Queries, homes: np.ndarray, k: int, reach: Reach
+) -> Found:
+    """For queries sorted by their home cell. Cells are visited in order of distance from it."""
+    found = _nothing_found(len(homes), k)
+    shares = np.minimum(reach.cells / np.arange(1, len(cells.centres) + 1) ** FADE, EXACT)
+    block = np.zeros((BLOCK // TILE, queries.sketches.shape[1], TILE), np.float32)
     first = 0
-    while first < len(queries):
+    while first < len(homes):
         home = homes[first]
         size = np.searchsorted(homes[first : first + BLOCK], home, side="right")
-        for tile in range(len(cells.centre_tiles)):
-            tile_distances(cells.centre_tiles, tile, cells.centres, home, 0, between[tile * TILE :])
-        between[home] = -1
-        order = np.argsort(between[: len(cells.centres)])
-        between[home] = 0
-        awake[:size] = np.arange(size)
-        limit[:size] = np.inf  # the square of twice the distance that a query reaches
-        active = size
-        for start in range(0, len(order), TILE):
-            group = order[start : start + TILE]
-            if start:
-                active = _keep_awake(awake, active, np.sqrt(between[group[0]]), to_home, limit)
-            if not active:
+        for slot in range(size):
+            for dimension in range(block.shape[1]):
+                block[slot // TILE, dimension, slot % TILE] = queries.sketches[
+                    first + slot, dimension
+                ]
+        gaps = np.sqrt(squares_to_centres(cells, cells.centres[home : home + 1])[0])
+        gaps[home] = -1
+        to_home, to_cell = np.zeros(BLOCK, np.float32), np.zeros(BLOCK, np.float32)
+        radii, visitors = np.full(BLOCK, np.inf, np.float32), np.empty(BLOCK, np.int64)
+        horizons = np.full(-(-size // TILE), np.inf, np.float32)
+        for rank, cell in enumerate(np.argsort(gaps)):
+            count, awake = 0, False
+            stretch = np.float32(2 * gaps[cell] * shares[rank])
+            for tile in range(len(horizons)):
+                if gaps[cell] > horizons[tile]:
+                    continue
+                awake, start = True, tile * TILE
+                tile_distances(block, tile, cells.centres, cell, 0, to_cell[start:])
+                for slot in range(np.uint64(start), np.uint64(min(start + TILE, size))):
+                    visitors[np.uint64(count)] = first + np.int64(slot)
+                    count += rank == 0 or not to_cell[slot] - to_home[slot] > stretch * radii[slot]
+            if not awake:
                 break
-            for lane, cell in enumerate(group):
-                for dimension in range(queries.shape[1]):
-                    centres[0, dimension, lane] = cells.centres[cell, dimension]
-            for slot in awake[:active]:
-                tile_distances(centres, 0, queries, first + slot, 0, found)
-                for lane in range(TILE):
-                    to_centres[lane, slot] = found[lane]
-            if not start:
-                to_home[:size] = to_centres[0, :size]
-            for lane, cell in enumerate(group):
-                count, gap = 0, between[cell]
-                for index in range(active):
-                    slot = np.uint64(awake[index])
-                    excess = max(to_centres[lane, slot] - to_home[slot], np.float32(0))
-                    visitors[np.uint64(count)] = first + awake[index]
-                    count += not excess * excess > limit[slot] * gap
-                if count:
-                    _visit(
-                        cells, cell, stored, queries, origins, visitors[:count], ids, squares, found
-                    )
-                for query in visitors[:count]:
-                    limit[query - first] = 4 * reach * reach * squares[query, k - 1]
+            if not rank:
+                to_home[:] = to_cell
+            if count:
+                _visit(cells, cell, stored, queries, visitors[:count], reach.sketch, found)
+            for query in visitors[:count]:
+                radii[query - first] = np.sqrt(found.squares[query, k - 1])
+            if rank % 16 == 0:
+                # No cell whose centre is further from home than this is within a query's reach.
+                horizons[:] = 0
+                for slot in range(size):
+                    horizon = 2 * (np.sqrt(to_home[slot]) + shares[rank] * radii[slot])
+                    horizons[slot // TILE] = max(horizons[slot // TILE], horizon)
         first += size
-    return ids, squares
+    return found
+
+
+@numba.njit(cache=True, nogil=True)
+def scan_exactly(
+    cells: Cells, stored: Origins, queries: Queries, borders: np.ndarray, k: int
+) -> Found:
+    """For scattered queries, which share each pass over a cell whatever their homes.
+
+    `borders` is (cells, queries): how near a cell's rows can be.
+    """
+    found = _nothing_found(len(queries.points), k)
+    for at_home in (True, False):
+        for cell, border in enumerate(borders):
+            too_far = border > EXACT * np.sqrt(found.squares[:, k - 1])
+            visitors = np.flatnonzero(((border == 0) == at_home) & ~too_far)
+            _visit(cells, cell, stored, queries, visitors, EXACT, found)
+    return found
 
 
 @numba.njit(**HOT_LOOP)
@@ -138,28 +134,32 @@ def _visit(
     cells: Cells,
     cell: int,
     stored: Origins,
-    queries: np.ndarray,
-    origins: Origins,
+    queries: Queries,
     visitors: np.ndarray,
-    ids: np.ndarray,
-    squares: np.ndarray,
-    found: np.ndarray,
+    sketch_reach: float,
+    found: Found,
 ) -> None:
     """Merge one cell's rows into each visiting query's sorted list."""
-    last = np.uint64(ids.shape[1] - 1)
+    ids, squares, in_tile = found
+    last, origins = np.uint64(ids.shape[1] - 1), queries.origins
+    share = np.float32(sketch_reach**2 if len(cells.basis) else 1)
     for tile in range(cells.starts[cell], cells.starts[cell + 1]):
         for visitor in visitors:
             query = np.uint64(visitor)
             if squares[query, last] == 0:  # k copies of itself: nothing can be nearer
                 continue
             nearer = tile_distances(
-                cells.tiles, tile, queries, visitor, squares[query, last], found
+                cells.tiles, tile, queries.sketches, visitor, share * squares[query, last], in_tile
             )
             while nearer:
                 point = trailing_zeros(nearer)
                 nearer &= nearer - ONE
-                other, square = cells.ids[tile, point], found[point]
-                if square >= squares[query, last] or other == origins.id[query]:
+                other, square = cells.ids[tile, point], in_tile[point]
+                if square >= share * squares[query, last] or other == origins.id[query]:
+                    continue
+                if len(cells.basis):
+                    square = _full_square(cells.points, other, queries.points, visitor)
+                if square >= squares[query, last]:
                     continue
                 group, time = origins.group[query], origins.time[query]
                 if sees_all(group, time) or may_see(
@@ -173,14 +173,15 @@ def _visit(
                     squares[query, place], ids[query, place] = square, other
 
 
+@numba.njit(**HOT_LOOP, fastmath=True)
+def _full_square(points: np.ndarray, point: int, queries: np.ndarray, query: int) -> np.float32:
+    total = np.float32(0)
+    for dimension in range(points.shape[1]):
+        total += (points[np.uint64(point), dimension] - queries[np.uint64(query), dimension]) ** 2
+    return total
+
+
 @numba.njit(cache=True, nogil=True)
-def _keep_awake(
-    awake: np.ndarray, active: int, gap: float, to_home: np.ndarray, limit: np.ndarray
-) -> int:
-    """Drop the queries that cannot reach any cell whose centre is `gap` or more from home."""
-    kept = 0
-    for index in range(active):
-        slot = awake[index]
-        awake[kept] = slot
-        kept += not gap - 2 * np.sqrt(to_home[slot]) > np.sqrt(limit[slot])
-    return kept
+def _nothing_found(count: int, k: int) -> Found:
+    ids, squares = np.full((count, k), -1, np.int32), np.full((count, k), np.inf, np.float32)
+    return Found(ids, squares, np.empty(TILE, np.float32))

@@ -5,23 +5,25 @@ from pathlib import Path
 
 import numpy as np
 
-from tabgraph.files import array_writer, load_array, load_arrays, save_arrays
+from tabgraph.files import array_writer, load_arrays, save_arrays
 from tabgraph.graph.index import Index, Neighbours
 from tabgraph.graph.partitions import Mapper
 from tabgraph.graph.tiles import TILE
 from tabgraph.progress import Progress
 from tabgraph.table.rows import spans
 
+TILES_IN_A_PARTITION = (128, 2_048)  # the least and the most
+
 
 def search_stored_rows(folder: Path, k: int, mapper: Mapper, progress: Progress) -> Neighbours:
-    """Search `folder/index` for each of its own rows, which are in `folder/points.npy`.
+    """Search `folder/index` for each of its own rows.
 
     A partition is a run of neighbouring cells' rows, and it looks into any cell that it needs.
     Finished partitions stay in the folder, so a second attempt does only the rest.
     """
     index = Index.load(folder / "index")
     tiles = len(index.cells.ids)
-    size = int(np.clip(tiles // 32, 16, 2_048))
+    size = int(np.clip(tiles // 32, *TILES_IN_A_PARTITION))
     count = max(1, -(-tiles // size))
     work = partial(_search_partition, folder.resolve(), k, size)
     for done, _ in enumerate(mapper(work, range(count)), 1):
@@ -50,6 +52,6 @@ def _search_partition(folder: Path, k: int, size: int, number: int) -> None:
     filled = filled[np.argsort(slots[filled])]
     rows = slots[filled]
     homes = np.searchsorted(index.cells.starts, number * size + filled // TILE, side="right") - 1
-    queries = load_array(folder / "points.npy")[rows]
+    queries = index.cells.points.take(rows, axis=0)
     found = index.search(queries, index.stored.take(rows), k, homes)
     save_arrays(out, {"rows": rows, **found._asdict()})

@@ -13,11 +13,10 @@ from scipy import sparse
 from tabgraph.config import make_settings
 from tabgraph.config.models import GraphSettings, Sparsifier
 from tabgraph.errors import InputError
-from tabgraph.files import write_array
 from tabgraph.graph.index import Index, Neighbours
+from tabgraph.graph.origins import Origins
 from tabgraph.graph.partitions import Mapper, on_threads
 from tabgraph.graph.reach import DEFAULT_RECALL, Goal
-from tabgraph.graph.scan import Origins
 from tabgraph.graph.search import search_stored_rows
 from tabgraph.graph.sparsify import Kernel
 from tabgraph.progress import Progress, silent
@@ -58,9 +57,8 @@ def similarity_edges(
     if points.ndim != 2 or not points.size or settings.k < 1:
         raise InputError(f"A graph needs k of 1 or more and a 2-D table, not shape {points.shape}.")
     if not (out / "index").exists():
-        centred = write_array(out / "points.npy", len(points), _centred(points))
         ids, goal = np.arange(len(points)), Goal(settings.recall or DEFAULT_RECALL)
-        Index.build(centred, Origins.of(ids), ids, settings.k, goal, seed, out / "index")
+        Index.build(_centred(points), Origins.of(ids), ids, settings.k, goal, seed, out / "index")
     nearest = search_stored_rows(out, settings.k, mapper, progress)
     return Edges(nearest, Kernel.fit(nearest, settings), Index.load(out / "index").recall)
 

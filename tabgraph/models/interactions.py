@@ -4,10 +4,11 @@ import numpy as np
 import torch
 
 from tabgraph.models.network import Batch
-from tabgraph.models.table2graph import Table2Graph
+from tabgraph.models.table2graph import GatedTable2Graph, Table2Graph
 from tabgraph.table.rows import Rows
 
 CANDIDATES = 64
+TRACE = 0.01
 CONFIRMED = 3.5  # standard errors; about one table in 70 would get a false pair by chance
 
 
@@ -43,8 +44,16 @@ def check_links(network: Table2Graph, rows: Rows) -> tuple[np.ndarray, np.ndarra
     return strengths.cpu().numpy(), scores.cpu().numpy()
 
 
-def confirmed_adjacency(adjacency: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Move the weight of unconfirmed links to the diagonal, but for a trace that ranks them."""
-    kept = adjacency * np.where(scores >= CONFIRMED, 1, 0.01)
+def confirmed_adjacency(
+    network: GatedTable2Graph, strengths: np.ndarray, scores: np.ndarray
+) -> np.ndarray:
+    """Move the weight of unconfirmed links to the diagonal, but for a trace that ranks them.
+
+    The trace follows the size of each interaction, which unlike `A` can be compared across rows.
+    """
+    adjacency, rewards = network.adjacency.cpu().numpy(), network.rewards.cpu().numpy()
+    sizes = np.where(strengths > 0, strengths, rewards / 2)
+    trace = TRACE * sizes / (sizes.sum(1).max() + 1e-30)
+    kept = trace + (1 - TRACE) * adjacency * (scores >= CONFIRMED)
     np.fill_diagonal(kept, 0)
     return kept + np.diag(1 - kept.sum(1))

@@ -8,7 +8,8 @@ from torch.nn import functional
 
 from tabgraph.config.recommender import RecommenderSettings
 from tabgraph.models.item_bases import Histories, rows
-from tabgraph.models.losses import reinforce_loss, sparsity_loss
+from tabgraph.models.losses import sparsity_loss
+from tabgraph.models.reinforce import Reinforce
 
 EMBEDDING = 8
 ITEMS_AT_A_TIME = 8_192
@@ -25,7 +26,6 @@ class ItemGraph(nn.Module):
 
     links: Tensor
     first_gains: Tensor
-    baseline: Tensor
     weights: Tensor
 
     def __init__(self, size: int, settings: RecommenderSettings) -> None:
@@ -40,7 +40,7 @@ class ItemGraph(nn.Module):
         self.log_gains = nn.Parameter(torch.zeros(size))
         self.register_buffer("links", torch.zeros(shape, dtype=torch.int32))
         self.register_buffer("first_gains", torch.zeros(size))
-        self.register_buffer("baseline", torch.tensor(torch.nan))
+        self.reinforce = Reinforce(settings.samples)
         self.register_buffer("weights", torch.zeros(shape), persistent=False)
 
     def connect(self, links: Tensor, popularity: Tensor) -> None:
@@ -85,17 +85,10 @@ class ItemGraph(nn.Module):
         errors = functional.mse_loss(guesses, truth, reduction="none").sum(1)
         loss = stakes @ (errors + ridge * weights.square().sum(1))
         own = self.settings
-        reinforcement = self._reinforcement(adjacency, loss.detach()) if own.lambda1 else 0
+        reinforcement = self.reinforce(adjacency, loss) if own.lambda1 else 0
         return (
             loss + own.lambda1 * reinforcement + sparsity_loss(adjacency, own.lambda2, own.lambda3)
         )
-
-    def _reinforcement(self, adjacency: Tensor, task_loss: Tensor) -> Tensor:
-        reward = 1 / task_loss.clamp(min=1e-3)
-        baseline = torch.where(self.baseline.isnan(), reward, self.baseline)
-        self.baseline = baseline.lerp(reward, 0.1)
-        drawn = adjacency.detach().multinomial(self.settings.samples, replacement=True)
-        return reinforce_loss(adjacency, drawn, reward - baseline)
 
 
 def _gather(histories: Histories, links: Tensor, weights: Tensor, size: int) -> Tensor:

@@ -64,25 +64,20 @@ class FeatureEmbedding(nn.Module):
 
     curved: Tensor
     knots: Tensor
-    offsets: Tensor
 
     def __init__(self, curved: int, knots: int, levels: list[int], width: int, pace: float) -> None:
         super().__init__()
         self.pace = pace
         self.register_buffer("curved", torch.zeros(curved, dtype=torch.long))
         self.register_buffer("knots", torch.zeros(curved, knots))
-        counts = np.array(levels, int)
-        order = np.argsort(counts, kind="stable")  # so that `few` comes before `many`
-        offsets = (np.cumsum(counts[order]) - counts[order])[np.argsort(order)]
-        self.register_buffer("offsets", torch.from_numpy(offsets))
         self.steps = nn.Parameter(torch.zeros(curved, knots, width))
         self.spikes = nn.Parameter(torch.zeros(curved, knots, width))
-        self.few = nn.Parameter(0.5 * torch.randn(counts[counts <= FEW_LEVELS].sum(), width))
-        self.many = nn.Parameter(torch.zeros(counts[counts > FEW_LEVELS].sum(), width))
+        self.few = _Categories(levels, np.less_equal(levels, FEW_LEVELS), width, 0.5)
+        self.many = _Categories(levels, np.greater(levels, FEW_LEVELS), width, 0)
 
     def penalty(self) -> Tensor:
         """The squared size of the vectors that few rows determine."""
-        return _square_sum(self.many) + 0.1 * _square_sum(self.spikes)
+        return _square_sum(self.many.table) + 0.1 * _square_sum(self.spikes)
 
     def place_knots(self, knots: dict[int, np.ndarray]) -> None:
         self.curved[:] = torch.tensor(list(knots), dtype=torch.long)
@@ -91,7 +86,7 @@ class FeatureEmbedding(nn.Module):
             row[: len(values)] = torch.from_numpy(values)
 
     def forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
-        """(curved numbers + categories, rows, width)."""
+        """(curved numbers + categories of few levels + those of many, rows, width)."""
         features, count, width = self.steps.shape
         values = numbers.T[self.curved]
         upper = torch.searchsorted(self.knots, values).clamp(1, count - 1)
@@ -106,13 +101,30 @@ class FeatureEmbedding(nn.Module):
         curved = _look_up(table, upper - 1).lerp(_look_up(table, upper), along[..., None])
         if self.training:  # Teaches the code that an unseen category will get.
             codes = codes * (torch.rand(codes.shape, device=codes.device) > UNKNOWN_RATE)
-        return torch.cat(
-            [curved, _look_up(torch.cat([self.few, self.many]), (codes + self.offsets).T)]
-        )
+        return torch.cat([curved, self.few(codes), self.many(codes)])
+
+
+class _Categories(nn.Module):
+    """One table of vectors for the chosen category columns."""
+
+    columns: Tensor
+    offsets: Tensor
+
+    def __init__(self, levels: list[int], chosen: np.ndarray, width: int, spread: float) -> None:
+        super().__init__()
+        counts = np.array(levels, int)[chosen]
+        self.register_buffer("columns", torch.from_numpy(np.flatnonzero(chosen)))
+        self.register_buffer("offsets", torch.from_numpy(np.cumsum(counts) - counts))
+        self.table = nn.Parameter(spread * torch.randn(counts.sum(), width))
+
+    def forward(self, codes: Tensor) -> Tensor:
+        return _look_up(self.table, codes.T[self.columns] + self.offsets[:, None])
 
 
 def _square_sum(x: Tensor) -> Tensor:
-    return x.flatten().dot(x.flatten())
+    """The value and gradient of `Σx²`, with half the passes over a large table."""
+    half = x.flatten().dot(x.detach().flatten())
+    return 2 * half - half.detach()
 
 
 def _look_up(table: Tensor, index: Tensor) -> Tensor:

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from tabgraph.config.models import TrainingSettings
 from tabgraph.config.section import Section
+from tabgraph.graph.origins import Origins
 from tabgraph.graph.rowgraph import Links, RowGraph, take_links
-from tabgraph.graph.scan import Origins
 from tabgraph.models.layers import FeatureEmbedding
 from tabgraph.models.losses import task_losses
 from tabgraph.table.rows import Rows, spans

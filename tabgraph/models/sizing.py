@@ -30,8 +30,9 @@ def size_table2graph(settings: Table2GraphSettings, rows: int) -> Table2GraphSet
     return _filled(
         settings,
         epochs=settings.effort * _at(rows, [60, 30, 25, 14, 2, 1]),
-        batch_size=_power_of_two(_at(rows, [32, 64, 128, 256, 512, 1_024])),
+        batch_size=_power_of_two(_at(rows, [32, 64, 128, 256, 512, 2_048])),
         learning_rate=0.003,
+        members=round(_at(rows, [4, 4, 4, 4, 2, 1])),
         dropout=_at(rows, [0.2, 0.2, 0.15, 0.1, 0, 0]),
     )
 

@@ -2,18 +2,20 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import softsign
 
 from tabgraph.config.models import Table2GraphSettings
 from tabgraph.models.layers import Dropout, FeatureEmbedding, StackedLinear, perceptrons
-from tabgraph.models.losses import link_reward_loss, reinforce_loss, sparsity_loss
+from tabgraph.models.losses import link_reward_loss, sparsity_loss
 from tabgraph.models.network import Batch, Network, Output, Shape
 from tabgraph.models.rates import CategoryRates
+from tabgraph.models.reinforce import Reinforce
 from tabgraph.table.rows import Rows
 
 COLUMN_EMBEDDING = 32
 HEAD_WIDTH = 64
-HEADS = 4
 PROBED_ROWS = 32
+CURVE_PACE = 2.5
 PROBED_LINKS = 32
 RESTING_REWARD = 0.01
 
@@ -44,7 +46,7 @@ class Table2Graph(Network):
         self.size = max(shape.nodes, default=0) + 1
         self.register_buffer("node_of", torch.tensor(shape.nodes, dtype=torch.long))
         self.embedding = FeatureEmbedding(
-            shape.curved, shape.knots, shape.levels, settings.width, 1.5
+            shape.curved, shape.knots, shape.levels, settings.width, CURVE_PACE
         )
         self.slopes = nn.Parameter(0.8 * torch.randn(shape.numbers, 1, settings.width))
         self.intercepts = nn.Parameter(0.1 * torch.randn(self.size, 1, settings.width))
@@ -62,7 +64,8 @@ class Table2Graph(Network):
         numbers, count = self.tensor(rows.numbers), self.shape.numbers
         nodes = self.intercepts.repeat(1, len(rows), 1)
         nodes.index_add_(0, self.node_of[:count], numbers.T[..., None] * self.slopes)
-        embedded = torch.cat([self.node_of[self.embedding.curved], self.node_of[count:]])
+        categories = torch.cat([self.embedding.few.columns, self.embedding.many.columns])
+        embedded = self.node_of[torch.cat([self.embedding.curved, count + categories])]
         return nodes.index_add_(0, embedded, self.embedding(numbers, self.tensor(rows.codes)))
 
     def from_nodes(self, nodes: Tensor, adjacency: Tensor) -> Output:
@@ -110,8 +113,6 @@ class Table2Graph(Network):
 class PaperTable2Graph(Table2Graph):
     """As published: `Xk = X0 + σ(A·Xk-1·Wk)`, and one reward for all of a step's links."""
 
-    baseline: Tensor
-
     def __init__(self, shape: Shape, settings: Table2GraphSettings) -> None:
         super().__init__(shape, settings)
         width = settings.width
@@ -120,7 +121,7 @@ class PaperTable2Graph(Table2Graph):
         )
         self.body = perceptrons(1, self.size * width, HEAD_WIDTH, 2, settings.dropout or 0)
         self.head = StackedLinear(1, HEAD_WIDTH, shape.outputs)
-        self.register_buffer("baseline", torch.tensor(torch.nan))
+        self.reinforce = Reinforce(settings.samples)
 
     def from_nodes(self, nodes: Tensor, adjacency: Tensor) -> Output:
         state = nodes
@@ -130,15 +131,11 @@ class PaperTable2Graph(Table2Graph):
         return Output([self.head(hidden)], hidden[0])
 
     def reinforcement(self, adjacency: Tensor, rows: Rows, task_loss: Tensor) -> Tensor:
-        reward = 1 / task_loss.clamp(min=1e-3)
-        baseline = torch.where(self.baseline.isnan(), reward, self.baseline)
-        self.baseline = baseline.lerp(reward, 0.1)
-        links = adjacency.detach().multinomial(self.settings.samples, replacement=True)
-        return reinforce_loss(adjacency, links, reward - baseline)
+        return self.reinforce(adjacency, task_loss)
 
 
 class GatedTable2Graph(Table2Graph):
-    """`X + U(X) ⊙ tanh(W(A·X))`, with a reward for each link: how much its columns interact."""
+    """`X + U(X) ⊙ softsign(W(A·X))`, with a reward for each link: how much its columns interact."""
 
     rewards: Tensor
     probed: Tensor
@@ -146,11 +143,12 @@ class GatedTable2Graph(Table2Graph):
     def __init__(self, shape: Shape, settings: Table2GraphSettings) -> None:
         super().__init__(shape, settings)
         size, width, layers = self.size, settings.width, range(settings.layers)
+        members = settings.members or 1
         self.values = nn.ModuleList(StackedLinear(size, width, width) for _ in layers)
         self.gates = nn.ModuleList(StackedLinear(size, width, width) for _ in layers)
         self.dropout = Dropout((settings.dropout or 0) / 2)
-        self.body = perceptrons(HEADS, size * width, HEAD_WIDTH, 2, settings.dropout or 0)
-        self.head = StackedLinear(HEADS, HEAD_WIDTH, shape.outputs)
+        self.body = perceptrons(members, size * width, HEAD_WIDTH, 2, settings.dropout or 0)
+        self.head = StackedLinear(members, HEAD_WIDTH, shape.outputs)
         self.direct = StackedLinear(1, size * width, shape.outputs, gain=0)
         self.rates = CategoryRates(shape.levels, shape.outputs, width)
         self.register_buffer("rewards", torch.zeros(size, size))
@@ -167,7 +165,7 @@ class GatedTable2Graph(Table2Graph):
         heard = (adjacency.detach() + resting[:, None] / self.size).fill_diagonal_(0)
         state = nodes
         for value, gate in zip(self.values, self.gates, strict=True):
-            state = state.addcmul(value(state), gate(_spread(heard, state)).tanh_())
+            state = state.addcmul(value(state), softsign(gate(_spread(heard, state))))
         flat = self.dropout(state.transpose(0, 1).flatten(1))
         hidden = self.body(flat)
         return Output([self.head(hidden) + self.direct(flat)], hidden[0])

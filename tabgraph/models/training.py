@@ -14,18 +14,13 @@ import torch
 from torch import Tensor, nn
 
 from tabgraph.config.models import TrainingSettings
-from tabgraph.errors import InputError
 from tabgraph.files import atomic
+from tabgraph.table.rows import spans
 
 CHECKPOINT_SECONDS = 20.0
 AVERAGE_EVERY = 4
 PATIENCE = 4
-
-
-def choose_device(name: str) -> torch.device:
-    if name.startswith("cuda") and not torch.cuda.is_available():
-        raise InputError(f"Setting 'device' is {name!r}, but torch finds no CUDA device.")
-    return torch.device({"auto": "cuda" if torch.cuda.is_available() else "cpu"}.get(name, name))
+RUN, WINDOW = 1_024, 2**21  # rows
 
 
 @contextmanager
@@ -151,5 +146,14 @@ class _Batches:
         epoch, place = divmod(step, len(self.examples) // self.size)
         if epoch != self.epoch:
             self.epoch = epoch
-            self.order = np.random.default_rng([self.seed, epoch]).permutation(self.examples)
+            self.order = _shuffled(self.examples, np.random.default_rng([self.seed, epoch]))
         return self.order[place * self.size : (place + 1) * self.size]
+
+
+def _shuffled(examples: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Runs of rows in random order, mixed within windows: only a window has to be in memory."""
+    runs = list(spans(len(examples), RUN))
+    order = np.concatenate([examples[runs[number]] for number in random.permutation(len(runs))])
+    for window in spans(len(order), WINDOW):
+        random.shuffle(order[window])
+    return order

@@ -106,7 +106,7 @@ def _write_folds(
     table = take_snapshot(job.settings, removed, folder)
     ingest(table.scan(), job.settings, folder / "dataset", table.schema)
     data = Dataset.load(folder / "dataset")
-    rows = data.train + data.valid
+    rows = Rows.join([data.train, data.valid], folder / "rows")
     for number, parts in enumerate(
         cross_validation(rows, job.settings.data, folds, job.settings.seed)
     ):

@@ -9,14 +9,13 @@ import polars as pl
 from tabgraph.config import Settings
 from tabgraph.errors import InputError
 from tabgraph.files import load_array, save_arrays
+from tabgraph.graph.hardware import SMALL_TABLE, choose_device, one_thread
 from tabgraph.graph.partitions import Mapper, on_threads
-from tabgraph.graph.threads import SMALL_TABLE, one_thread
 from tabgraph.models.blend import choose_threshold, fit_blend
 from tabgraph.models.catalogue import load_network
 from tabgraph.models.network import Batch
 from tabgraph.models.scores import constant_outputs, scores
 from tabgraph.models.table2graph import Table2Graph
-from tabgraph.models.training import choose_device
 from tabgraph.stages.graph import load_graph
 from tabgraph.stages.plan import AUTO_COLUMNS
 from tabgraph.stages.summary import Summary, summarised
@@ -60,7 +59,7 @@ def assemble(
         summary.figures |= _figures("valid", model, heads, valid, blends, data.train, out)
 
         if model.graph and hold_validation_rows and len(data.valid):
-            model = model.holding(data.train + data.valid, mapper, out)
+            model = model.holding([data.train, data.valid], mapper, out)
         test = data.test.sample(TESTED_ROWS)
         heads = _heads(model, test)
         summary.figures |= _figures("test", model, heads, test, blends, data.train, out)

@@ -8,10 +8,10 @@ import numpy as np
 
 from tabgraph.config import Settings
 from tabgraph.files import load_arrays, save_arrays
+from tabgraph.graph.hardware import SMALL_TABLE, one_thread
 from tabgraph.graph.metric import Metric, learn_metric
 from tabgraph.graph.partitions import Mapper, on_threads
 from tabgraph.graph.rowgraph import RowGraph
-from tabgraph.graph.threads import SMALL_TABLE, one_thread
 from tabgraph.progress import Progress, silent
 from tabgraph.stages.summary import summarised
 from tabgraph.table.dataset import Dataset

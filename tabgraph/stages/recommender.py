@@ -11,8 +11,9 @@ import polars as pl
 from tabgraph.config import Settings
 from tabgraph.config.recommender import RecommenderSettings
 from tabgraph.errors import InputError
+from tabgraph.graph.hardware import choose_device
 from tabgraph.models.recommender import ItemNetwork
-from tabgraph.models.training import choose_device, seeded, train
+from tabgraph.models.training import seeded, train
 from tabgraph.progress import Progress, silent
 from tabgraph.stages.summary import Summary, summarised
 from tabgraph.table.interactions import Interactions, held_out, id_columns

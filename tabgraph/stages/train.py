@@ -7,8 +7,8 @@ import numpy as np
 
 from tabgraph.config import Settings
 from tabgraph.errors import InputError
+from tabgraph.graph.hardware import SMALL_TABLE, choose_device, one_thread
 from tabgraph.graph.rowgraph import RowGraph
-from tabgraph.graph.threads import SMALL_TABLE, one_thread
 from tabgraph.models.blend import fit_blend
 from tabgraph.models.catalogue import make_network, save_network
 from tabgraph.models.gcn import RowNetwork, VoteGcn
@@ -17,7 +17,7 @@ from tabgraph.models.network import Batch, Network, Shape
 from tabgraph.models.sizing import size_gcn, size_table2graph
 from tabgraph.models.table2graph import GatedTable2Graph, Table2Graph
 from tabgraph.models.thinning import thin
-from tabgraph.models.training import choose_device, train
+from tabgraph.models.training import train
 from tabgraph.progress import Progress, silent
 from tabgraph.stages.graph import load_graph
 from tabgraph.stages.plan import training_seconds

@@ -10,7 +10,6 @@ import polars as pl
 from tabgraph.config.table import DataSettings
 from tabgraph.errors import InputError
 from tabgraph.files import load_arrays, read_json, save_arrays, write_json
-from tabgraph.table.digest import digest_columns
 from tabgraph.table.identity import identify
 from tabgraph.table.rows import Rows
 from tabgraph.table.scaling import Scaler
@@ -42,7 +41,7 @@ class Encoder:
     ) -> Self:
         """Fit on a sample of the training rows, and on the encoded `targets` of all of them."""
         features = schema.features(sample)
-        vocabulary = Vocabulary.fit(digest_columns(features.categories, sample.height))
+        vocabulary = Vocabulary.fit(features.digests)
         scaler = Scaler.fit(_numbers_and_codes(features, vocabulary)[0], shorten_tails)
         encoder = cls(schema, target, data, vocabulary, scaler)
         targets = targets[~np.isnan(targets)]
@@ -135,7 +134,7 @@ class Encoder:
 
 def _numbers_and_codes(features: Features, vocabulary: Vocabulary) -> tuple[np.ndarray, np.ndarray]:
     numbers = features.numbers
-    codes = vocabulary(digest_columns(features.categories, len(numbers)))
+    codes = vocabulary(features.digests)
     if len(vocabulary.counted):
         numbers = np.hstack([numbers, vocabulary.log_counts(codes)])
     return numbers, codes

@@ -5,7 +5,7 @@ import polars as pl
 
 from tabgraph.config.table import DataSettings
 from tabgraph.errors import InputError
-from tabgraph.table.digest import digest_columns, digest_rows, digest_text, number_words
+from tabgraph.table.digest import digest_rows, digest_text, number_words
 from tabgraph.table.names import fold
 from tabgraph.table.schema import Features, Schema, canonical_text
 
@@ -37,12 +37,11 @@ def identify(
 
 def _digest_features(features: Features, time: np.ndarray, schema: Schema) -> np.ndarray:
     names = digest_text([fold(column.name) for column in schema.columns])
-    categories = digest_columns(features.categories, len(time))
     return (
         digest_rows(
             np.ascontiguousarray(number_words(features.numbers)), names[schema.number_columns]
         )
-        + digest_rows(np.ascontiguousarray(categories), names[schema.category_columns])
+        + digest_rows(np.ascontiguousarray(features.digests), names[schema.category_columns])
         + digest_rows(number_words(time[:, None]), np.ones(1, np.uint64))
     )
 
@@ -55,7 +54,11 @@ def identities(digests: np.ndarray, data: DataSettings) -> np.ndarray:
     """
     if data.key:
         return digests
-    copy = pl.DataFrame({"d": digests}).select(pl.int_range(pl.len()).over("d")).to_series()
-    number = copy.to_numpy().astype(np.uint64)
-    number[number < COPIES_KEPT_TOGETHER] = 0
-    return digests + digest_rows(number[:, None], np.ones(1, np.uint64))
+    ordered, few = np.sort(digests), COPIES_KEPT_TOGETHER
+    crowded = pl.Series(ordered[few:][ordered[few:] == ordered[:-few]]).unique()
+    rows = pl.Series(digests).is_in(crowded.implode()).arg_true().to_numpy()
+    rows = rows[np.argsort(digests[rows], kind="stable")]
+    copy = (np.arange(len(rows)) - np.searchsorted(digests[rows], digests[rows])).astype(np.uint64)
+    own = digests.copy()
+    own[rows] += digest_rows((copy * (copy >= few))[:, None], np.ones(1, np.uint64))
+    return own

@@ -1,13 +1,13 @@
 """Encoded rows: what the graph and the networks see of a table."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from tabgraph.files import load_arrays, save_arrays
+from tabgraph.files import load_arrays, save_arrays, write_array
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,16 @@ class Rows:
 
     def save(self, folder: Path) -> None:
         save_arrays(folder, vars(self))
+
+    @classmethod
+    def join(cls, parts: Sequence[Self], folder: Path) -> Self:
+        """Joined on disk, so that they need not fit in memory."""
+        for field in fields(cls):
+            arrays = [getattr(part, field.name) for part in parts]
+            kind = np.result_type(*arrays)
+            chunks = (a[span].astype(kind) for a in arrays for span in spans(len(a), 65_536))
+            write_array(folder / f"{field.name}.npy", sum(map(len, arrays)), chunks)
+        return cls.load(folder)
 
     @classmethod
     def load(cls, folder: Path) -> Self:

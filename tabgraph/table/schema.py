@@ -10,6 +10,7 @@ import polars as pl
 from tabgraph.config.section import Section
 from tabgraph.config.table import DataSettings, Kind, ReadSettings
 from tabgraph.errors import InputError
+from tabgraph.table.digest import digest_columns
 from tabgraph.table.features import Column, Role, as_floats, category_texts
 from tabgraph.table.kinds import infer_columns
 from tabgraph.table.names import check_width, require, respellings
@@ -24,6 +25,11 @@ __all__ = ["Column", "Features", "Schema", "canonical_text", "infer_schema", "ti
 class Features:
     numbers: np.ndarray  # (rows, numbers), NaN for missing
     categories: pl.DataFrame  # text, null for missing; no rows if there are no columns
+
+    @cached_property
+    def digests(self) -> np.ndarray:
+        """(rows, categories)."""
+        return digest_columns(self.categories, len(self.numbers))
 
 
 class Schema(Section):

@@ -25,7 +25,7 @@ class ColumnLinks:
         strengths, scores = check_links(network, valid)
         adjacency = network.adjacency.cpu().numpy()
         if isinstance(network, GatedTable2Graph) and network.graph.learned:
-            adjacency = confirmed_adjacency(adjacency, scores)
+            adjacency = confirmed_adjacency(network, strengths, scores)
         size, used = len(encoder.schema.columns), encoder.used_columns
         links = cls(np.eye(size), np.zeros((size, size)), np.zeros((size, size)))
         for whole, part in zip(vars(links).values(), (adjacency, strengths, scores), strict=True):

@@ -107,7 +107,7 @@ class Model:
         else:
             rows = rows[~np.isin(_labelled_identities(rows), _labelled_identities(kept))]
         seen = np.append(self.seen, identities(rows.digest, self.settings.data))
-        return replace(self.holding(kept + rows, mapper), seen=seen)
+        return replace(self.holding([kept, rows], mapper), seen=seen)
 
     def holds_keys(self, keys: pl.Series) -> np.ndarray:
         digests = self._key_digests(keys)
@@ -118,18 +118,24 @@ class Model:
         digests = self._key_digests(keys)
         if not self.graph:
             return self
-        return self.holding(self.graph.rows[~np.isin(self.graph.rows.digest, digests)], mapper)
+        return self.holding([self.graph.rows[~np.isin(self.graph.rows.digest, digests)]], mapper)
 
-    def holding(self, rows: Rows, mapper: Mapper = on_threads, folder: Path | None = None) -> Self:
+    def holding(
+        self, parts: list[Rows], mapper: Mapper = on_threads, folder: Path | None = None
+    ) -> Self:
         """The same networks, metric and kernel over other stored rows."""
         graph = self._row_graph("Changing rows")
-        if not len(rows.labelled):
+        if not any(len(part.labelled) for part in parts):
             raise InputError("That would leave the model with no labelled row.")
         kernel = {"gamma": graph.kernel.gamma, "epsilon": graph.kernel.epsilon}
         settings = self.settings.model_copy(
             update={"graph": self.settings.graph.model_copy(update=kernel)}
         )
-        with tempfile.TemporaryDirectory(prefix="tabgraph-", dir=folder) as scratch:
+        # A network file system keeps a file for as long as it is mapped.
+        with tempfile.TemporaryDirectory(
+            prefix="tabgraph-", dir=folder, ignore_cleanup_errors=True
+        ) as scratch:
+            rows = Rows.join(parts, Path(scratch, "rows"))
             graph = RowGraph.build(rows, graph.metric, settings, Path(scratch), mapper)
         networks = self.networks
         if isinstance(gcn := networks["gcn"], VoteGcn) and gcn.ridge:

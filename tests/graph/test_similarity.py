@@ -54,6 +54,12 @@ def test_defaults_for_gamma_and_epsilon_follow_the_scale_of_the_data():
 SHAPES = {
     "gaussian": lambda random: random.normal(size=(6000, 12)),
     "many dimensions": lambda random: random.normal(size=(3000, 9)) @ random.normal(size=(9, 200)),
+    "noisy sheet": lambda random: (
+        np.sin(random.normal(size=(5000, 6)) @ random.normal(0, 0.4, (6, 130)))
+        + random.normal(0, 0.05, (5000, 130))
+    ),
+    "many dimensions of noise": lambda random: random.normal(size=(2500, 100)),
+    "many dimensions, few distinct rows": lambda random: random.random((60, 80)).repeat(50, 0),
     "discrete": lambda random: random.integers(3, size=(6000, 7)),
     "skewed": lambda random: random.lognormal(size=(6000, 4)) * (random.random((6000, 1)) < 0.4),
 }
@@ -85,6 +91,7 @@ def test_identical_rows_give_the_same_graph_each_time():
 
 
 def test_a_second_attempt_does_only_the_missing_partitions(tmp_path, monkeypatch):
+    monkeypatch.setattr(search, "TILES_IN_A_PARTITION", (16, 16))
     points = SHAPES["gaussian"](np.random.default_rng(3))
     whole = similarity_edges(points, GraphSettings(), tmp_path / "whole")
 

@@ -32,7 +32,7 @@ def stored_outputs(model, flipped=None):
     rows = model.graph.rows
     if flipped is not None:
         rows = replace(rows, target=np.where(flipped, 1 - rows.target, rows.target))
-        model = model.holding(rows)
+        model = model.holding([rows])
     return model.networks["gcn"].heads(Batch.of_stored(rows, np.arange(len(rows)), model.graph))
 
 

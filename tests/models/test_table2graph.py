@@ -57,7 +57,8 @@ def test_the_complete_graph_stays_uniform():
 @pytest.mark.parametrize("weight", ["lambda1", "lambda2", "lambda3"])
 @pytest.mark.parametrize("preset", ["paper", "default"])
 def test_each_graph_loss_moves_the_graph(preset, weight):
-    assert not np.allclose(briefly(preset).adjacency_, briefly(preset, **{weight: 1}).adjacency_)
+    usual, changed = (briefly(preset, **options).model_ for options in ({}, {weight: 1}))
+    assert not torch.allclose(*(m.networks["table2graph"].adjacency for m in (usual, changed)))
 
 
 def test_auto_leaves_it_out_of_a_wide_table_and_says_so():

@@ -61,3 +61,12 @@ def test_it_stops_when_validation_worsens_and_keeps_the_best_weights():
 def test_it_stops_when_the_clock_runs_out(monkeypatch):
     monkeypatch.setattr(training, "time", SimpleNamespace(monotonic=itertools.count().__next__))
     assert 10 < len(run(seconds=20)[2]) <= 20
+
+
+def test_a_large_table_is_read_a_window_at_a_time(monkeypatch):
+    monkeypatch.setattr(training, "RUN", 4)
+    monkeypatch.setattr(training, "WINDOW", 16)
+    epoch = np.concatenate(run()[2][:8])
+    assert sorted(epoch) == list(range(64))
+    assert [len(set(window // 4)) for window in epoch.reshape(4, 16)] == [4] * 4
+    assert np.ptp(epoch[:16]) > 16

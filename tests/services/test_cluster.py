@@ -66,7 +66,7 @@ def test_training_and_partitioned_prediction(
 
 
 def test_a_worker_killed_in_the_middle_changes_nothing(cluster, cli, tmp_path):
-    pl.DataFrame(np.random.default_rng(0).normal(size=(20_000, 6))).write_parquet(
+    pl.DataFrame(np.random.default_rng(0).normal(size=(80_000, 4))).write_parquet(
         table := tmp_path / "table.parquet"
     )
     cli("graph", table, "--out", tmp_path / "local")

@@ -28,3 +28,12 @@ def test_a_vocabulary_keeps_only_the_most_frequent_values(monkeypatch):
     codes = fitted(np.array([[100], [72], [71], [5000]], np.uint64))
     assert codes.ravel().tolist() == [29, 1, 0, 0]
     np.testing.assert_allclose(fitted.log_counts(codes).ravel(), np.log([100, 72, 1, 1]))
+
+
+def test_codes_match_a_dictionary():
+    random = np.random.default_rng(0)
+    values = random.integers(2**64, size=3000, dtype=np.uint64)
+    values[:2] = 0, 2**64 - 1
+    fitted = Vocabulary.fit(np.repeat(values[:2000], 2)[:, None])
+    codes = {value: code for code, value in enumerate(sorted(values[:2000]), 1)}
+    assert fitted(values[:, None]).ravel().tolist() == [codes.get(value, 0) for value in values]

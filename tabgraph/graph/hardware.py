@@ -1,11 +1,19 @@
-"""How many threads torch uses."""
+"""Where torch works: on which device, and on how many threads."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 
+from tabgraph.errors import InputError
+
 SMALL_TABLE = 10_000
+
+
+def choose_device(name: str) -> torch.device:
+    if name.startswith("cuda") and not torch.cuda.is_available():
+        raise InputError(f"Setting 'device' is {name!r}, but torch finds no CUDA device.")
+    return torch.device({"auto": "cuda" if torch.cuda.is_available() else "cpu"}.get(name, name))
 
 
 @contextmanager

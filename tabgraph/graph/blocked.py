@@ -1,0 +1,51 @@
+"""Exact neighbours by blocked matrix products, which is what a GPU is good at."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tabgraph.files import load_arrays, save_arrays
+from tabgraph.graph.index import Index, Neighbours
+from tabgraph.graph.origins import may_see
+from tabgraph.table.rows import spans
+
+MOST_ROWS = 1_000_000  # The work is quadratic: beyond this, the index on the CPU does far less.
+CELLS_AT_A_TIME = 2**27
+SPARE = 8  # candidates beyond k, because a matrix product loses digits of small distances
+
+
+def search_in_blocks(folder: Path, k: int, device: torch.device) -> Neighbours:
+    """Each stored row's k nearest members of `folder/index`."""
+    index = Index.load(folder / "index")
+    members = torch.from_numpy(index.cells.ids[index.cells.ids >= 0]).long().to(device)
+    points, group, time = (
+        torch.from_numpy(array).to(device)
+        for array in (index.cells.points, index.stored.group.view(np.int64), index.stored.time)
+    )
+    restricted = bool(group.any() or not time.isnan().all())
+    candidates, place_of = points[members], torch.full((len(points),), -1, device=device)
+    place_of[members] = torch.arange(len(members), device=device)
+    lengths = candidates.square().sum(1)
+
+    def nearest(span: slice) -> tuple[Tensor, Tensor]:
+        ranks = torch.addmm(lengths, points[span], candidates.T, alpha=-2)
+        (among_members,) = (place_of[span] >= 0).nonzero(as_tuple=True)
+        ranks[among_members, place_of[span][among_members]] = torch.inf
+        if restricted:
+            visible = may_see(group[span, None], time[span, None], group[members], time[members])
+            ranks.masked_fill_(~visible, torch.inf)
+        rough, places = ranks.topk(min(k + SPARE, len(members)), largest=False)
+        distances = (candidates[places] - points[span, None]).norm(dim=2)
+        distances, order = distances.masked_fill(rough.isinf(), torch.inf).sort(stable=True)
+        ids = members[places.gather(1, order)].masked_fill(distances.isinf(), -1)
+        return ids[:, :k].cpu(), distances[:, :k].cpu()
+
+    ids = np.full((len(points), k), -1, np.int32)
+    distances = np.full((len(points), k), np.inf, np.float32)
+    cells_for_a_row = max(len(members), (k + SPARE) * points.shape[1])
+    for span in spans(len(points), max(1, CELLS_AT_A_TIME // cells_for_a_row)):
+        ids[span, : len(members)], distances[span, : len(members)] = nearest(span)
+    save_arrays(folder / "neighbours", {"ids": ids, "distances": distances})
+    return Neighbours(**load_arrays(folder / "neighbours"))

@@ -1,0 +1,84 @@
+"""The inverted file: FAISS divides the rows into cells, whose rows are stored together."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tabgraph.files import array_writer, load_arrays
+from tabgraph.graph.partitions import thread_count
+from tabgraph.graph.sketch import choose_basis, sketch
+from tabgraph.graph.tiles import TILE, as_tiles
+from tabgraph.table.rows import spans, subset
+
+ONE_CELL = 2_000  # Up to so many rows, comparing every pair is the quickest search.
+ROWS_PER_CENTRE = 16
+
+
+class Cells(NamedTuple):
+    """Centres and tiles are in the space of the sketch, if there is one."""
+
+    points: np.ndarray  # (all rows, dimensions), in their own order
+    basis: np.ndarray  # of the sketch
+    centres: np.ndarray
+    centre_tiles: np.ndarray
+    starts: np.ndarray  # each cell's first tile, and the end
+    tiles: np.ndarray
+    ids: np.ndarray  # (tiles, 64) row ids; -1 for filling
+
+
+def write_cells(points: np.ndarray, members: np.ndarray, k: int, seed: int, folder: Path) -> Cells:
+    """File the member rows in the folder that holds `points.npy`."""
+    if len(members) <= ONE_CELL:
+        basis, homes = points[:0], np.zeros(len(members), np.int64)
+        centres = np.zeros((1, points.shape[1]), np.float32)
+    else:
+        basis = choose_basis(points, members, k, seed)
+        centres, homes = _divide(points, members, basis, seed)
+    starts, ids = _lay_out(members, homes, len(centres))
+    small = {"basis": basis, "centres": centres, "centre_tiles": as_tiles(centres)}
+    for name, array in (small | {"starts": starts, "ids": ids}).items():
+        np.save(folder / f"{name}.npy", array)
+    with array_writer(folder / "tiles.npy", len(ids)) as append:
+        for span in spans(len(ids), 64):
+            slots = ids[span].ravel()
+            block = sketch(points.take(slots, axis=0), basis)
+            block[slots < 0] = np.inf
+            append(block.reshape(-1, TILE, centres.shape[1]).transpose(0, 2, 1))
+    return Cells(**load_arrays(folder))
+
+
+def cell_of_each_row(cells: Cells) -> np.ndarray:
+    homes = np.zeros(len(cells.points) + 1, np.int32)  # The last place takes the filling.
+    homes[cells.ids] = np.repeat(np.arange(len(cells.centres)), np.diff(cells.starts))[:, None]
+    return homes[:-1]
+
+
+def _divide(
+    points: np.ndarray, members: np.ndarray, basis: np.ndarray, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The k-means centres of the member points, and each member's cell."""
+    import faiss  # Predictions need none of it.
+
+    faiss.omp_set_num_threads(thread_count())
+    count = int(min(1.2 * np.sqrt(len(members)), len(members) / 160))
+    sample = sketch(points[subset(members, ROWS_PER_CENTRE * count, seed)], basis)
+    kmeans = faiss.Kmeans(
+        sample.shape[1], count, niter=5, seed=seed % 2**31, min_points_per_centroid=1
+    )
+    kmeans.train(sample)
+    chunks = (points.take(members[span], axis=0) for span in spans(len(members), 65_536))
+    homes = [kmeans.assign(sketch(chunk, basis))[1] for chunk in chunks]
+    return np.asarray(kmeans.centroids), np.concatenate(homes)
+
+
+def _lay_out(members: np.ndarray, homes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    # Ties go to the row stored first. Shuffle, or a table sorted by class would bias them.
+    order = np.random.default_rng(0).permutation(len(members))
+    order = order[np.argsort(homes[order].astype(np.uint16), kind="stable")]
+    sizes = np.bincount(homes, minlength=count)
+    starts = np.append(0, np.cumsum(-(-sizes // TILE)))
+    filling_before = starts[:-1] * TILE - (np.cumsum(sizes) - sizes)
+    ids = np.full((starts[-1], TILE), -1, np.int32)
+    ids.flat[np.arange(len(order)) + filling_before[homes[order]]] = members[order]
+    return starts, ids
