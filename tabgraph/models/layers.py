@@ -133,8 +133,8 @@ def _look_up(table: Tensor, index: Tensor) -> Tensor:
     return table.index_select(0, index.flatten()).view(*index.shape, table.shape[1])
 
 
-def choose_knots(sample: np.ndarray) -> dict[int, np.ndarray]:
-    """Knots for each number with more than two values, as many as the rows can support."""
+def choose_knots(sample: np.ndarray, eligible: np.ndarray) -> dict[int, np.ndarray]:
+    """Knots for each eligible number with over two values, as many as the rows can support."""
     count = int(np.clip(len(sample) // ROWS_FOR_A_KNOT, 4, 128))
     if sample.shape[1] > len(sample) // 4:
         return {}
@@ -146,6 +146,6 @@ def choose_knots(sample: np.ndarray) -> dict[int, np.ndarray]:
             # Quantiles of the distinct values too: one common value would take all the others.
             picks = [v[(shares * (len(v) - 1)).round().astype(int)] for v in (column, distinct)]
             distinct = np.union1d(*picks)
-        if len(distinct) > 2:
+        if len(distinct) > 2 and eligible[feature]:
             knots[feature] = distinct
     return knots

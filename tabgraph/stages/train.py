@@ -82,7 +82,7 @@ def _untrained(
     name: str, data: Dataset, examples: np.ndarray, graph: RowGraph | None, settings: Settings
 ) -> Network:
     encoder, rows, sample = data.encoder, len(examples), data.train[subset(examples, 50_000)]
-    knots = choose_knots(sample.numbers)
+    knots = choose_knots(sample.numbers, ~encoder.is_from_text)
     columns = np.append(encoder.number_columns, encoder.code_columns)
     shape = Shape(
         rows=rows,

@@ -17,6 +17,8 @@ from tabgraph.table.schema import Features, Schema
 from tabgraph.table.target import Target
 from tabgraph.table.vocabulary import Vocabulary
 
+TEXT_GAIN = 0.2  # The 18 features of a text together vary about as much as one number.
+
 
 @dataclass(frozen=True)
 class Encoder:
@@ -44,6 +46,8 @@ class Encoder:
         vocabulary = Vocabulary.fit(features.digests)
         scaler = Scaler.fit(_numbers_and_codes(features, vocabulary)[0], shorten_tails)
         encoder = cls(schema, target, data, vocabulary, scaler)
+        gain = np.where(encoder.is_from_text, TEXT_GAIN, 1)
+        encoder = replace(encoder, scaler=replace(scaler, gain=gain))
         targets = targets[~np.isnan(targets)]
         if encoder.classes:
             return replace(encoder, class_weights=_class_weights(targets, target, data))
@@ -59,6 +63,11 @@ class Encoder:
         """For each encoded number, the position in the schema of the column that it comes from."""
         counted = self.code_columns[self.vocabulary.counted]
         return np.append(self.schema.number_columns, counted).astype(int)[self.scaler.source]
+
+    @property
+    def is_from_text(self) -> np.ndarray:
+        """For each encoded number."""
+        return np.array([c.kind == "text" for c in self.schema.columns])[self.number_columns]
 
     @property
     def code_columns(self) -> np.ndarray:

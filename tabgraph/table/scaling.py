@@ -21,6 +21,7 @@ class Scaler:
     knee: np.ndarray  # where a long tail turns logarithmic; 0 for no such turn
     mean: np.ndarray
     deviation: np.ndarray
+    gain: np.ndarray  # applied last
 
     @classmethod
     def fit(cls, numbers: np.ndarray, shorten_tails: bool) -> Self:
@@ -33,7 +34,7 @@ class Scaler:
             if 0 < len(present) < len(column):
                 outputs.append((source, True, 0, 0, 1 - len(present) / len(column), 0.5))
         sources, is_flag, *statistics = np.array(outputs, float).reshape(-1, 6).T.copy()
-        return cls(sources.astype(np.int64), is_flag.astype(bool), *statistics)
+        return cls(sources.astype(np.int64), is_flag.astype(bool), *statistics, np.ones(len(sources)))
 
     def __call__(self, numbers: np.ndarray) -> np.ndarray:
         return _scale(np.require(numbers, np.float64, ["C", "W"]), **vars(self))
@@ -63,6 +64,7 @@ def _scale(
     knee: np.ndarray,
     mean: np.ndarray,
     deviation: np.ndarray,
+    gain: np.ndarray,
 ) -> np.ndarray:
     scaled = np.zeros((len(numbers), len(source)), np.float32)
     for row in range(len(numbers)):
@@ -75,5 +77,5 @@ def _scale(
             elif knee[out]:
                 value = np.arcsinh(value / knee[out])
             standard = min(max((value - mean[out]) / deviation[out], -LARGEST), LARGEST)
-            scaled[row, out] = standard / np.sqrt(1 + (standard / SOFT_LIMIT) ** 2)
+            scaled[row, out] = gain[out] * standard / np.sqrt(1 + (standard / SOFT_LIMIT) ** 2)
     return scaled
