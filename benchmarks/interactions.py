@@ -33,13 +33,13 @@ def run(function: str, seed: int, variant: str) -> Figures:
     }
 
 
-# Seeds from 100: the defaults were chosen on lower ones.
+# Seeds from 200: the defaults were chosen on lower ones.
 for variant in ("clean", "noisy"):
     for function in FUNCTIONS:
-        benchmark.measure(run, function=function, seed=100, variant=variant)
-for seed in range(100, 105):
+        benchmark.measure(run, function=function, seed=200, variant=variant)
+for seed in range(200, 205):
     benchmark.measure(run, function="F5", seed=seed, variant="clean")
-for seed in range(100, 102):
+for seed in range(200, 202):
     for variant in ABLATIONS:
         benchmark.measure(run, function="F5", seed=seed, variant=variant)
 

@@ -1,14 +1,8 @@
-"""Time and peak memory through each interface: flow, CLI, estimator, pyfunc and HTTP."""
+"""Time and peak memory of each feature through each interface, on Criteo-shaped tables."""
 
-import os
-import socket
 import subprocess
-import sys
-import tempfile
-import time
-from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import httpx
 import numpy as np
@@ -16,90 +10,93 @@ import polars as pl
 import psutil
 
 import tabgraph
+from benchmarks.commands import PROGRAMS, command, fresh_home, python
 from benchmarks.harness import Benchmark, Figures, show, timed
 from benchmarks.synthetic import clicks, write_clicks
-from benchmarks.tables import TARGETS
-from tabgraph.services.environment import configure_libraries
+from tabgraph.services.tether import free_port
 
-PUBLIC = ("california_housing", "criteo", "covertype")
-SYNTHETIC = {f"synthetic {rows}": rows for rows in (2_000, 50_000, 500_000, 5_000_000)}
-PROGRAMS = Path(sys.executable).parent
+FIT = """
+import sys, tabgraph
+table = tabgraph.read_table(sys.argv[1])
+tabgraph.TabGraphClassifier().fit(table.drop("label"), table["label"])
+"""
 benchmark = Benchmark("interfaces", __doc__)
 
 
-def command(name: str, *arguments: object) -> Figures:
-    """Seconds, and the peak resident memory of all its processes, mapped files included."""
-    start, peak = time.perf_counter(), 0
-    process = psutil.Popen([PROGRAMS / "tabgraph", *map(str, arguments)])
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(member.memory_info().rss for member in family))
-        time.sleep(0.1)
-    assert process.returncode == 0
-    return {f"{name}_seconds": time.perf_counter() - start, f"{name}_gb": peak / 1e9}
+def warm(interface: str, predict: Callable[[int], object]) -> Figures:
+    """Median milliseconds for one row and for a thousand."""
+    return {
+        f"{interface}_{rows}_ms": 1000
+        * np.median([timed(lambda n=rows: predict(n))[1] for _ in range(repeats)])
+        for rows, repeats in ((1, 61), (1_000, 5))
+    }
 
 
-def warm_milliseconds(call: Callable[[], object]) -> float:
-    return 1000 * float(np.median([timed(call)[1] for _ in range(60)][10:]))
-
-
-def over_http(uri: str, row: pl.DataFrame) -> float:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+@contextmanager
+def served(uri: str) -> Iterator[httpx.Client]:
+    port = free_port()
     serve = [PROGRAMS / "mlflow", "models", "serve", "-m", uri, "-p", str(port)]
     server = psutil.Popen(
         [*serve, "--env-manager", "local"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
     try:
         with httpx.Client(
-            base_url=f"http://127.0.0.1:{port}", transport=httpx.HTTPTransport(retries=8)
+            base_url=f"http://127.0.0.1:{port}", transport=httpx.HTTPTransport(retries=9)
         ) as client:
             client.get("/ping", timeout=60)
-            body = {"dataframe_records": row.to_dicts()}
-            return warm_milliseconds(
-                lambda: client.post("/invocations", json=body).raise_for_status()
-            )
+            yield client
     finally:
         for member in [*server.children(recursive=True), server]:
             member.kill()
 
 
-def run(table: str) -> Figures:
+def in_memory(name: str, new: pl.DataFrame) -> Figures:
     import mlflow
 
-    name, target = table.replace(" ", "-"), TARGETS.get(table, "label")
-    source, new = benchmark.data / f"{table}.parquet", home / "new.parquet"
-    if table in SYNTHETIC:
-        source, rows = write_clicks(SYNTHETIC[table], home / name), clicks(1_000, seed=999)
-    else:
-        rows = pl.read_parquet(source).sample(1_000, seed=0)
-    rows = rows.drop(target)
-    rows.write_parquet(new)
-    figures = command("train", "train", source, "--target", target, "--name", name)
-    figures |= command("predict_1000", "predict", name, new, "--out", home / "out.csv")
     command("export", "export", name, "--out", home / f"{name}-model")
-    uri, row = f"models:/{name}@champion", rows[:1]
+    uri = f"models:/{name}@champion"
     estimator, pyfunc = tabgraph.load(home / f"{name}-model"), mlflow.pyfunc.load_model(uri)
-    record = row.cast({pl.selectors.numeric(): pl.Float64}).to_pandas()
+    frames = {rows: new[:rows].to_pandas() for rows in (1, 1_000)}
+    figures = warm("python", lambda rows: estimator.predict(new[:rows]))
+    figures |= warm("pyfunc", lambda rows: pyfunc.predict(frames[rows]))
+    with served(uri) as client:
+
+        def post(rows: int) -> None:
+            body = {"dataframe_records": new[:rows].to_dicts()}
+            client.post("/invocations", json=body).raise_for_status()
+
+        figures |= warm("http", post)
     return figures | {
-        "row_ms_python": warm_milliseconds(lambda: estimator.predict(row)),
-        "row_ms_pyfunc": warm_milliseconds(lambda: pyfunc.predict(record)),
-        "row_ms_http": over_http(uri, row),
+        "python_explain_seconds": timed(lambda: estimator.explain(new[:3]))[1],
+        "python_importance_seconds": timed(estimator.column_importance)[1],
+        "python_audit_seconds": timed(estimator.suspect_labels)[1],
     }
 
 
-def start_up(table: str) -> Figures:
-    imported = timed(lambda: subprocess.run([sys.executable, "-c", "import tabgraph"], check=True))
-    return command("train", "demo") | command("help", "--help") | {"import_seconds": imported[1]}
+def run(rows: int) -> Figures:
+    name, new, out = f"clicks-{rows}", home / "new.parquet", ("--out", home / "out.parquet")
+    table = write_clicks(rows, home / name, seed=1_000)
+    clicks(1_000, seed=999).write_parquet(new)
+    return (
+        command("inspect", "inspect", table, "--target", "label")
+        | command("train", "train", table, "--target", "label", "--name", name)
+        | python("python_fit", "-c", FIT, table)
+        | command("predict_1000", "predict", name, new, *out)
+        | command("predict_all", "predict", name, table, *out)
+        | command("explain", "explain", name, new)
+        | command("importance", "importance", name, table)
+        | command("audit", "audit", name, table)
+        | in_memory(name, pl.read_parquet(new).drop("label"))
+    )
 
 
-with tempfile.TemporaryDirectory() as folder:
-    home = Path(folder)
-    os.environ |= {"TABGRAPH_HOME": folder, "MLFLOW_TRACKING_URI": f"sqlite:///{folder}/mlflow.db"}
-    os.environ["PATH"] = f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}"
-    configure_libraries()
-    benchmark.measure(start_up, table="demo")
-    for table in (*PUBLIC, *SYNTHETIC):
-        benchmark.measure(run, table=table)
-show(benchmark.means(["table"]))
+def start_up(rows: int) -> Figures:
+    imported = python("import", "-c", "import tabgraph")
+    return command("train", "demo") | command("help", "--help") | imported
+
+
+with fresh_home() as home:
+    benchmark.measure(start_up, rows=569)
+    for rows in (2_000, 50_000, 500_000):
+        benchmark.measure(run, rows=rows)
+show(benchmark.means(["rows"]).transpose(include_header=True))

@@ -8,6 +8,7 @@ import numpy as np
 import tabgraph
 from benchmarks.harness import Figures, timed
 from benchmarks.tables import Split
+from tabgraph.models.training import count_rounds
 
 
 @cache
@@ -16,6 +17,16 @@ def warm_up() -> None:
     features = np.random.default_rng(0).normal(size=(3_000, 3))
     once = {"gcn": {"epochs": 1}, "table2graph": {"epochs": 1}}
     tabgraph.TabGraphClassifier(settings=once).fit(features, features[:, 0] > 0)
+
+
+def rows_trained(model: Any, name: str) -> float:
+    """How many rows a fitted estimator's network was shown, over all epochs, until it stopped."""
+    network, curve = (
+        model.model_.networks[name],
+        model.summaries_[name].curves[f"{name}_train_loss"],
+    )
+    epochs = network.settings.epochs
+    return network.shape.rows * epochs * len(curve) / count_rounds(epochs)
 
 
 def run_tabgraph(split: Split, **parameters: Any) -> Figures:
@@ -27,7 +38,8 @@ def run_tabgraph(split: Split, **parameters: Any) -> Figures:
     predict = model.predict if split.regression else model.predict_proba
     test = split.features[split.test]
     predicted, predict_seconds = timed(lambda: np.asarray(predict(test)))
-    return split.score(predicted, split.test) | {
-        "fit_seconds": fit_seconds,
-        "predict_seconds": predict_seconds,
-    }
+    figures = {"fit_seconds": fit_seconds, "predict_seconds": predict_seconds}
+    if (name := parameters.get("model")) == "table2graph":
+        figures["train_rows_a_second"] = rows_trained(model, name) / model.summaries_[name].seconds
+        figures["predict_rows_a_second"] = len(test) / predict_seconds
+    return split.score(predicted, split.test) | figures

@@ -27,8 +27,10 @@ def clicks(rows: int, seed: int) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def write_clicks(rows: int, folder: Path) -> Path:
+def write_clicks(rows: int, folder: Path, seed: int = 0) -> Path:
     folder.mkdir(parents=True)
     for part, start in enumerate(range(0, rows, ROWS_IN_A_FILE)):
-        clicks(min(ROWS_IN_A_FILE, rows - start), part).write_parquet(folder / f"{part:04}.parquet")
+        clicks(min(ROWS_IN_A_FILE, rows - start), seed + part).write_parquet(
+            folder / f"{part:04}.parquet"
+        )
     return folder

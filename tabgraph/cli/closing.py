@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from tabgraph.cli.options import output
+from tabgraph.cli.printing import output
 
 if TYPE_CHECKING:
     from tabgraph.operations.job import Outcome

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from tabgraph.cli import options
-from tabgraph.cli.options import output
+from tabgraph.cli.printing import output, print_frame, printable
 from tabgraph.errors import InputError
 
 if TYPE_CHECKING:
@@ -63,9 +63,9 @@ def explain(
         positions, found.predictions.rows(), strict=True
     ):
         probability = f", with probability {chance[0]:.3f}" if chance else ""
-        output.print(f"Row {position}: predicted {_text(predicted)}{probability}\n")
+        output.print(f"Row {position}: predicted {printable(predicted)}{probability}\n")
         for frame in (found.neighbours, found.columns):
-            _print(frame.filter(row=row).drop("row"))
+            print_frame(frame.filter(row=row).drop("row"))
     output.print("An effect is how far the prediction falls without that neighbour or value.")
 
 
@@ -85,7 +85,7 @@ def audit(
 
         chunks = opened.rows.collect_batches(chunk_size=opened.rows_at_a_time)
         ranked = table_suspects(opened.model, chunks)
-        _print(ranked.head(top))
+        print_frame(ranked.head(top))
         output.print(f"Ranked {ranked.height:,} rows, which count from 0.")
         if skipped := opened.height - ranked.height:
             output.print(f"Left out, with no label or one that the model lacks: {skipped:,}.")
@@ -111,11 +111,11 @@ def importance(
 
         sample = opened.take(subset(np.arange(opened.height), opened.rows_at_a_time))
         measured = table_importance(opened.model, sample)
-        _print(measured.head(top))
+        print_frame(measured.head(top))
         if opened.model.columns:
             pairs = opened.model.columns.pairs(opened.model.column_names)
             output.print(f"Interacting pairs: {pairs.height or 'none'}")
-            _print(pairs.head(top))
+            print_frame(pairs.head(top))
         opened.write(measured, out)
 
 
@@ -178,27 +178,3 @@ def _opened(
         if not (height := rows.select(pl.len()).collect().item()):
             raise InputError("The table has no rows.")
         yield _Opened(model, rows, height, files)
-
-
-def _print(frame: "pl.DataFrame") -> None:
-    from rich.table import Column, Table
-
-    filled = [column for column in frame if column.count()]
-    if not filled:
-        return
-    header = (
-        Column(c.name, justify="right" if c.dtype.is_numeric() else "left", overflow="fold")
-        for c in filled
-    )
-    table = Table(*header, box=None, pad_edge=False)
-    for values in zip(*filled, strict=True):
-        table.add_row(*map(_text, values))
-    output.print(table, "", sep="\n")
-
-
-def _text(value: object) -> str:
-    """A cell's control characters are spelt out, or a terminal would obey them."""
-    if isinstance(value, float):
-        return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
-    text = "" if value is None else str(value)
-    return text if text.isprintable() else repr(text)

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from tabgraph.cli import options
+from tabgraph.cli.printing import output
 
 
 def graph(
@@ -37,9 +38,9 @@ def graph(
 
     with shown_progress("graph") as progress:
         found = graph_table(settings, out, raw, progress)
-    options.output.print(
+    output.print(
         f"Wrote {found['edges']:,} edges between {found['rows']:,} rows to {out}. "
         f"Recall: {found['recall']:.4f}, measured on a sample against exact search."
     )
     if found["capped_rows"]:
-        options.output.print(f"{found['capped_rows']:,} rows reached the cap of k edges.")
+        output.print(f"{found['capped_rows']:,} rows reached the cap of k edges.")

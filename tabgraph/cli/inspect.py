@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument
 
 from tabgraph.cli import options
-from tabgraph.cli.options import output, settings_from
+from tabgraph.cli.options import settings_from
+from tabgraph.cli.printing import output, printable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -47,7 +48,7 @@ def inspect(
 
     lines = [("Column", "Read as", "Used as", "Missing", "Examples")] + [
         (
-            _printable(column.name),
+            printable(column.name),
             _read_as(column, values),
             target_use if column is schema.target else _use(column),
             f"{values.null_count() / len(values):.1%}" if values.has_nulls() else "",
@@ -86,9 +87,4 @@ def _use(column: "Column") -> str:
 
 def _examples(values: "pl.Series") -> str:
     first = dict.fromkeys(str(value)[:24] for value in values.alias("").drop_nulls().head(50))
-    return _printable(", ".join(list(first)[:3]))
-
-
-def _printable(text: str) -> str:
-    """A cell must not move the terminal's cursor."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    return printable(", ".join(list(first)[:3]))

@@ -6,7 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from tabgraph.cli.options import output, settings_from
+from tabgraph.cli.options import settings_from
+from tabgraph.cli.printing import output
 from tabgraph.errors import InputError
 
 _SHOWN_RUNS = 7

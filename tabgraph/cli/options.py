@@ -3,15 +3,12 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from rich.console import Console
 from typer import Argument, Option
 
 from tabgraph.errors import InputError
 
 if TYPE_CHECKING:
     from tabgraph.config import Settings
-
-output = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 _SOURCE = "A file, folder, glob or s3:// URL, or a database URL with --query."
 Source = Annotated[str, Argument(metavar="TABLE", help=_SOURCE)]

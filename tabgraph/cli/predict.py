@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from tabgraph.cli import options
+from tabgraph.cli.printing import output
 from tabgraph.errors import InputError
 
 
@@ -31,7 +32,7 @@ def predict(
 
     with shown_progress("predict") as progress:
         count = score_table(saved, table, query, out, settings, progress, unfamiliarity)
-    options.output.print(f"Wrote {count:,} predictions to {out}")
+    output.print(f"Wrote {count:,} predictions to {out}")
 
 
 def export(
@@ -50,4 +51,4 @@ def export(
     saved = model_folder(name, version)
     with atomic(out) as draft:
         shutil.copytree(saved, draft)
-    options.output.print(f"Saved {name} to {out}")
+    output.print(f"Saved {name} to {out}")

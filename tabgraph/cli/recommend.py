@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from tabgraph.cli import options
+from tabgraph.cli.printing import output
 from tabgraph.errors import InputError
 
 
@@ -49,6 +50,6 @@ def recommend(
         k = settings.recommender.k
     write_table(trained.recommendations(asked, k), out, inputs)
     count = len(trained.interactions.users if asked is None else asked)
-    options.output.print(f"Wrote the recommendations of {count:,} users to {out}")
+    output.print(f"Wrote the recommendations of {count:,} users to {out}")
     if asked is not None and (unknown := (trained.interactions.users.positions(asked) < 0).sum()):
-        options.output.print(f"{unknown:,} of them are unknown, and got the most popular items.")
+        output.print(f"{unknown:,} of them are unknown, and got the most popular items.")

@@ -9,6 +9,7 @@ from typer import Option
 
 from tabgraph.cli import options
 from tabgraph.cli.closing import close
+from tabgraph.cli.printing import output
 
 if TYPE_CHECKING:
     from tabgraph.config import Settings
@@ -65,7 +66,7 @@ def demo() -> None:
     table = pl.DataFrame(bundled.data, bundled.feature_names.tolist(), orient="row")
     with atomic(file) as draft:
         table.with_columns(diagnosis=bundled.target_names[bundled.target]).write_csv(draft)
-    options.output.print(f"tabgraph train {shlex.quote(str(file))} --target diagnosis")
+    output.print(f"tabgraph train {shlex.quote(str(file))} --target diagnosis")
     train(str(file), target="diagnosis")
 
 

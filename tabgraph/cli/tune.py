@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from tabgraph.cli import options
+from tabgraph.cli.printing import output
 from tabgraph.errors import InputError
 
 if TYPE_CHECKING:
@@ -72,7 +73,7 @@ def tune(
             draft.write_text(yaml.safe_dump(content, allow_unicode=True), encoding="utf-8")
         job.run.log_json(tuned.changes, "best.json")
         job.run.end("FINISHED", "tuned")
-    options.output.print(
+    output.print(
         f"Cross-validated {tuned.measure}: {tuned.loss:.4g}, from {tuned.starting_loss:.4g}.\n"
         f"Run: {run_address(job.run.id)}\n"
         f"Next: tabgraph train{'' if 'source' in content else ' TABLE'} "

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from tabgraph.cli import options
 from tabgraph.cli.closing import close
+from tabgraph.cli.printing import output
 from tabgraph.errors import InputError
 
 if TYPE_CHECKING:
@@ -63,11 +64,9 @@ def update(
     if not table:
         numbers = [str(found.number) for found in versions.versions_with_removed_rows(name)]
         caches = "none" if job.workspace.is_empty() else job.workspace.folder
-        options.output.print(
-            f"Versions that still hold removed rows: {', '.join(numbers) or 'none'}"
-        )
-        options.output.print(f"Caches that may still hold them: {caches}")
-        options.output.print(f"To delete both: tabgraph purge {shlex.quote(name)}")
+        output.print(f"Versions that still hold removed rows: {', '.join(numbers) or 'none'}")
+        output.print(f"Caches that may still hold them: {caches}")
+        output.print(f"To delete both: tabgraph purge {shlex.quote(name)}")
 
 
 def purge(name: options.RegisteredName) -> None:

@@ -22,7 +22,7 @@ from tabgraph.estimators.inputs import (
     validation_table,
 )
 from tabgraph.models.blend import chosen_classes
-from tabgraph.stages.fit import fit_and_summarise
+from tabgraph.stages.fit import fit
 from tabgraph.table.frames import array_names
 from tabgraph.trained.columns import ColumnLinks
 from tabgraph.trained.model import Model
@@ -77,7 +77,7 @@ class TabGraphEstimator(Explaining, BaseEstimator):
         if eval_set is not None:
             validation = validation_table(eval_set, table, name, type(self).__name__)
         settings = self._settings(name, sample_weight is not None)
-        model, self.summaries_ = fit_and_summarise(table.lazy(), settings, validation=validation)
+        model, self.summaries_ = fit(table.lazy(), settings, validation=validation)
         self._unstored = None if model.graph else table
         return self._adopt(model)
 

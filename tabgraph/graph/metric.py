@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 import torch
 
-from tabgraph.graph.index import Index
 from tabgraph.graph.origins import Origins, may_see
+from tabgraph.graph.search.index import Index
 from tabgraph.table.rows import Rows, subset
 
 ONE_HOT_LEVELS = 17

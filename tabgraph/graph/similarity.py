@@ -13,11 +13,11 @@ from scipy import sparse
 from tabgraph.config import make_settings
 from tabgraph.config.models import GraphSettings, Sparsifier
 from tabgraph.errors import InputError
-from tabgraph.graph.index import Index, Neighbours
 from tabgraph.graph.origins import Origins
 from tabgraph.graph.partitions import Mapper, on_threads
-from tabgraph.graph.reach import DEFAULT_RECALL, Goal
-from tabgraph.graph.search import search_stored_rows
+from tabgraph.graph.search.index import Index, Neighbours
+from tabgraph.graph.search.partitioned import search_stored_rows
+from tabgraph.graph.search.reach import DEFAULT_RECALL, Goal
 from tabgraph.graph.sparsify import Kernel
 from tabgraph.progress import Progress, silent
 from tabgraph.table.rows import spans

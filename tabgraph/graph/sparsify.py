@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from tabgraph.config.models import GraphSettings, Sparsifier
-from tabgraph.graph.index import Neighbours
+from tabgraph.graph.search.index import Neighbours
 
 KEPT_BY_DEFAULT_EPSILON = 0.8
 

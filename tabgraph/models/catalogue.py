@@ -6,10 +6,11 @@ from safetensors.torch import load_file, save
 
 from tabgraph.config.models import GcnSettings, Table2GraphSettings
 from tabgraph.files import read_json, write_json
-from tabgraph.models.gcn import VoteGcn
+from tabgraph.models.column_graph.gated import GatedTable2Graph
+from tabgraph.models.column_graph.paper import PaperTable2Graph
 from tabgraph.models.network import Network, Shape
-from tabgraph.models.paper_gcn import PaperGcn
-from tabgraph.models.table2graph import GatedTable2Graph, PaperTable2Graph
+from tabgraph.models.row_graph.paper import PaperGcn
+from tabgraph.models.row_graph.vote import VoteGcn
 from tabgraph.models.training import seeded
 
 _SETTINGS = {"gcn": GcnSettings, "table2graph": Table2GraphSettings}

@@ -60,7 +60,7 @@ def train(
     assert settings.epochs and settings.batch_size
     size = min(settings.batch_size, len(examples))
     steps = math.ceil(settings.epochs * len(examples) / size)
-    rounds = min(steps, int(np.clip(settings.epochs, 4, 30)))
+    rounds = min(steps, count_rounds(settings.epochs))
     average = copy.deepcopy(network).requires_grad_(False)
     optimiser = torch.optim.AdamW(
         network.parameters(), weight_decay=settings.weight_decay, fused=True
@@ -121,6 +121,10 @@ def train(
     progress(1)
     curves = {"train_loss": history.train_loss, "valid_loss": history.valid_loss}
     return {name: curve for name, curve in curves.items() if not np.isnan(curve).any()}
+
+
+def count_rounds(epochs: float) -> int:
+    return int(np.clip(epochs, 4, 30))
 
 
 def _has_stalled(scores: list[float]) -> bool:

@@ -120,7 +120,7 @@ def _fold_loss(folder: Path, schema: Schema, settings: Settings, fold: int) -> f
         pl.scan_parquet(folder / f"{name}-{fold}.parquet", glob=False, hive_partitioning=False)
         for name in ("training", "scored")
     )
-    model = fit(training, settings, schema)
+    model, _ = fit(training, settings, schema)
     rows = model.encoder.encode(scored.collect())
     if not len(rows.labelled):
         raise InputError("A fold has no labelled row to score. Use fewer folds.")

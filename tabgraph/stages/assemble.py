@@ -13,9 +13,9 @@ from tabgraph.graph.hardware import SMALL_TABLE, choose_device, one_thread
 from tabgraph.graph.partitions import Mapper, on_threads
 from tabgraph.models.blend import choose_threshold, fit_blend
 from tabgraph.models.catalogue import load_network
+from tabgraph.models.column_graph.base import Table2Graph
 from tabgraph.models.network import Batch
 from tabgraph.models.scores import constant_outputs, scores
-from tabgraph.models.table2graph import Table2Graph
 from tabgraph.stages.graph import load_graph
 from tabgraph.stages.plan import AUTO_COLUMNS
 from tabgraph.stages.summary import Summary, summarised

@@ -24,15 +24,6 @@ def fit(
     settings: Settings,
     schema: Schema | None = None,
     validation: pl.DataFrame | None = None,
-) -> Model:
-    return fit_and_summarise(table, settings, schema, validation)[0]
-
-
-def fit_and_summarise(
-    table: pl.LazyFrame,
-    settings: Settings,
-    schema: Schema | None = None,
-    validation: pl.DataFrame | None = None,
 ) -> tuple[Model, dict[str, Summary]]:
     """The model, and each stage's summary. Given `validation` rows never become neighbours."""
     with tempfile.TemporaryDirectory(prefix="tabgraph-") as scratch:

@@ -12,7 +12,7 @@ from tabgraph.config import Settings
 from tabgraph.config.recommender import RecommenderSettings
 from tabgraph.errors import InputError
 from tabgraph.graph.hardware import choose_device
-from tabgraph.models.recommender import ItemNetwork
+from tabgraph.models.item_graph.network import ItemNetwork
 from tabgraph.models.training import seeded, train
 from tabgraph.progress import Progress, silent
 from tabgraph.stages.summary import Summary, summarised

@@ -11,11 +11,13 @@ from tabgraph.graph.hardware import SMALL_TABLE, choose_device, one_thread
 from tabgraph.graph.rowgraph import RowGraph
 from tabgraph.models.blend import fit_blend
 from tabgraph.models.catalogue import make_network, save_network
-from tabgraph.models.gcn import RowNetwork, VoteGcn
+from tabgraph.models.column_graph.base import Table2Graph
+from tabgraph.models.column_graph.gated import GatedTable2Graph
 from tabgraph.models.layers import choose_knots
 from tabgraph.models.network import Batch, Network, Shape
+from tabgraph.models.row_graph.base import RowNetwork
+from tabgraph.models.row_graph.vote import VoteGcn
 from tabgraph.models.sizing import size_gcn, size_table2graph
-from tabgraph.models.table2graph import GatedTable2Graph, Table2Graph
 from tabgraph.models.thinning import thin
 from tabgraph.models.training import train
 from tabgraph.progress import Progress, silent

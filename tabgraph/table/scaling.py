@@ -34,7 +34,8 @@ class Scaler:
             if 0 < len(present) < len(column):
                 outputs.append((source, True, 0, 0, 1 - len(present) / len(column), 0.5))
         sources, is_flag, *statistics = np.array(outputs, float).reshape(-1, 6).T.copy()
-        return cls(sources.astype(np.int64), is_flag.astype(bool), *statistics, np.ones(len(sources)))
+        statistics.append(np.ones(len(sources)))
+        return cls(sources.astype(np.int64), is_flag.astype(bool), *statistics)
 
     def __call__(self, numbers: np.ndarray) -> np.ndarray:
         return _scale(np.require(numbers, np.float64, ["C", "W"]), **vars(self))

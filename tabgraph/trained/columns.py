@@ -6,8 +6,9 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from tabgraph.models.interactions import CONFIRMED, check_links, confirmed_adjacency
-from tabgraph.models.table2graph import GatedTable2Graph, Table2Graph
+from tabgraph.models.column_graph.base import Table2Graph
+from tabgraph.models.column_graph.gated import GatedTable2Graph
+from tabgraph.models.column_graph.interactions import CONFIRMED, check_links, confirmed_adjacency
 from tabgraph.table.encode import Encoder
 from tabgraph.table.rows import Rows
 

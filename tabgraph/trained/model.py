@@ -15,8 +15,8 @@ from tabgraph.graph.partitions import Mapper, on_threads
 from tabgraph.graph.rowgraph import Links, RowGraph
 from tabgraph.models.blend import chosen_classes, combine
 from tabgraph.models.catalogue import load_network, save_network
-from tabgraph.models.gcn import VoteGcn
 from tabgraph.models.network import Batch, Network
+from tabgraph.models.row_graph.vote import VoteGcn
 from tabgraph.table.digest import digest_text
 from tabgraph.table.encode import Encoder
 from tabgraph.table.identity import identities

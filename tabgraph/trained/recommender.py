@@ -14,7 +14,7 @@ from torch import Tensor
 from tabgraph.config import Settings
 from tabgraph.errors import InputError
 from tabgraph.files import load_array
-from tabgraph.models.recommender import ItemNetwork
+from tabgraph.models.item_graph.network import ItemNetwork
 from tabgraph.models.training import seeded
 from tabgraph.table.interactions import Interactions, id_columns, id_schema
 from tabgraph.table.names import respellings

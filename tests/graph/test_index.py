@@ -3,10 +3,10 @@ import pytest
 import torch
 from scipy.spatial.distance import cdist
 
-from tabgraph.graph import blocked
-from tabgraph.graph.index import Index
 from tabgraph.graph.origins import Origins
-from tabgraph.graph.reach import Goal
+from tabgraph.graph.search import blocked
+from tabgraph.graph.search.index import Index
+from tabgraph.graph.search.reach import Goal
 
 K = 7
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]

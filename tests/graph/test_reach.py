@@ -1,7 +1,7 @@
 import numpy as np
 
 from tabgraph import TabGraphRegressor
-from tabgraph.graph import reach
+from tabgraph.graph.search import reach
 
 
 def test_a_budget_lowers_the_recall_only_if_none_was_asked_for(monkeypatch):

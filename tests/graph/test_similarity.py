@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 from tabgraph import InputError, similarity_graph
 from tabgraph.config.models import GraphSettings
-from tabgraph.graph import search
+from tabgraph.graph.search import partitioned
 from tabgraph.graph.similarity import similarity_edges
 
 
@@ -91,7 +91,7 @@ def test_identical_rows_give_the_same_graph_each_time():
 
 
 def test_a_second_attempt_does_only_the_missing_partitions(tmp_path, monkeypatch):
-    monkeypatch.setattr(search, "TILES_IN_A_PARTITION", (16, 16))
+    monkeypatch.setattr(partitioned, "TILES_IN_A_PARTITION", (16, 16))
     points = SHAPES["gaussian"](np.random.default_rng(3))
     whole = similarity_edges(points, GraphSettings(), tmp_path / "whole")
 
@@ -101,8 +101,10 @@ def test_a_second_attempt_does_only_the_missing_partitions(tmp_path, monkeypatch
 
     with pytest.raises(KeyboardInterrupt):
         similarity_edges(points, GraphSettings(), tmp_path / "cut", stop_after_two)
-    written, save = [], search.save_arrays
-    monkeypatch.setattr(search, "save_arrays", lambda *a: written.append(a[0].name) or save(*a))
+    written, save = [], partitioned.save_arrays
+    monkeypatch.setattr(
+        partitioned, "save_arrays", lambda *a: written.append(a[0].name) or save(*a)
+    )
     resumed = similarity_edges(points, GraphSettings(), tmp_path / "cut", map)
     assert written[0] == "2"
     np.testing.assert_array_equal(resumed.nearest.ids, whole.nearest.ids)

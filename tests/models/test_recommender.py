@@ -4,9 +4,9 @@ import torch
 from scipy.sparse import csr_array
 
 from tabgraph.config.recommender import RecommenderSettings
-from tabgraph.models import recommender
-from tabgraph.models.item_bases import Fism, Histories, Nais
-from tabgraph.models.recommender import ItemNetwork
+from tabgraph.models.item_graph import network as item_network
+from tabgraph.models.item_graph.bases import Fism, Histories, Nais
+from tabgraph.models.item_graph.network import ItemNetwork
 from tabgraph.models.training import seeded
 
 HAS = np.random.default_rng(0).random((20, 12)) < np.linspace(0, 0.6, 12)
@@ -97,8 +97,8 @@ def test_sampled_items_give_the_loss_of_the_whole_catalogue(monkeypatch):
     made.adapt(has)
     with seeded(0):
         whole = made.loss(has, 10).item()
-    monkeypatch.setattr(recommender, "WHOLE_CATALOGUE", 100)
-    monkeypatch.setattr(recommender, "SAMPLED_ITEMS", 500)
+    monkeypatch.setattr(item_network, "WHOLE_CATALOGUE", 100)
+    monkeypatch.setattr(item_network, "SAMPLED_ITEMS", 500)
     with seeded(0):
         sampled = made.loss(has, 10).item()
     assert sampled != whole

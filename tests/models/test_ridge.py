@@ -2,7 +2,7 @@ import numpy as np
 from sklearn.linear_model import Ridge
 
 from tabgraph import TabGraphRegressor
-from tabgraph.models.ridge import SHRINKAGE
+from tabgraph.models.row_graph.ridge import SHRINKAGE
 
 
 def test_a_wide_table_gets_scikit_learns_ridge_of_all_its_rows():

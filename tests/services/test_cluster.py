@@ -72,16 +72,16 @@ def test_a_worker_killed_in_the_middle_changes_nothing(cluster, cli, tmp_path):
     cli("graph", table, "--out", tmp_path / "local")
 
     def die_in_the_third_partition():
-        from tabgraph.graph import search
+        from tabgraph.graph.search import partitioned
 
-        save, saved = search.save_arrays, []
+        save, saved = partitioned.save_arrays, []
 
         def dying(*arguments):
             if len(saved) == 2:
                 os._exit(1)
             saved.append(save(*arguments))
 
-        search.save_arrays = dying
+        partitioned.save_arrays = dying
 
     cluster.run(die_in_the_third_partition, workers=list(cluster.nthreads())[:1])
     address = cluster.scheduler.address

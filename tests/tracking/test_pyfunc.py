@@ -35,7 +35,7 @@ ROWS = pl.DataFrame(
 @pytest.fixture(scope="module")
 def model(customers):
     settings = {"preset": "fast", "data": {"target": "churned", "key": "id"}}
-    return fit(customers(400).lazy(), make_settings(settings))
+    return fit(customers(400).lazy(), make_settings(settings))[0]
 
 
 @pytest.fixture(scope="module")

@@ -6,9 +6,9 @@ import numba
 import numpy as np
 from numba.cpython.unsafe import numbers
 
-from tabgraph.graph.cells import Cells
 from tabgraph.graph.origins import Origins, may_see, sees_all
-from tabgraph.graph.tiles import TILE, tile_distances
+from tabgraph.graph.search.cells import Cells
+from tabgraph.graph.search.tiles import TILE, tile_distances
 
 BLOCK = 256  # queries that share a pass over a cell, while it is in the cache
 FADE = 0.2  # The n-th cell out from home is reached n to this power less far.

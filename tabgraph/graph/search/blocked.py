@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from tabgraph.files import load_arrays, save_arrays
-from tabgraph.graph.index import Index, Neighbours
 from tabgraph.graph.origins import may_see
+from tabgraph.graph.search.index import Index, Neighbours
 from tabgraph.table.rows import spans
 
 MOST_ROWS = 1_000_000  # The work is quadratic: beyond this, the index on the CPU does far less.

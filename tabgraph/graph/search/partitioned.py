@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from tabgraph.files import array_writer, load_arrays, save_arrays
-from tabgraph.graph.index import Index, Neighbours
 from tabgraph.graph.partitions import Mapper
-from tabgraph.graph.tiles import TILE
+from tabgraph.graph.search.index import Index, Neighbours
+from tabgraph.graph.search.tiles import TILE
 from tabgraph.progress import Progress
 from tabgraph.table.rows import spans
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tabgraph.graph.cells import Cells, cell_of_each_row
-from tabgraph.graph.scan import EXACT, FADE, Reach, squares_to_centres
-from tabgraph.graph.sketch import sketch
-from tabgraph.graph.tiles import TILE
+from tabgraph.graph.search.cells import Cells, cell_of_each_row
+from tabgraph.graph.search.scan import EXACT, FADE, Reach, squares_to_centres
+from tabgraph.graph.search.sketch import sketch
+from tabgraph.graph.search.tiles import TILE
 
 DEFAULT_RECALL = 0.99
 # In multiplications. A whole graph may take the first; beyond that, each row takes the second.
@@ -20,6 +20,18 @@ def borders(cells: Cells, sketches: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     squares = squares_to_centres(cells, sketches)
     gaps = np.sqrt(squares_to_centres(cells, cells.centres[squares.argmin(1)]))
     return (squares - squares.min(1, keepdims=True)) / (2 * gaps + 1e-20), gaps
+
+
+def reach_needed(cells: Cells, sketches: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """(queries, cells): the least reach at which a query of this k-th distance visits a cell."""
+    distances, gaps = borders(cells, sketches)
+    fades = np.empty_like(gaps)
+    np.put_along_axis(fades, gaps.argsort(1), np.arange(1, gaps.shape[1] + 1) ** FADE, axis=1)
+    return distances / (radii[:, None] + 1e-12) * fades
+
+
+def rows_scanned(cells: Cells, needed: np.ndarray, reach: float) -> float:
+    return float(((needed <= reach) @ np.diff(cells.starts)).mean() * TILE)
 
 
 @dataclass(frozen=True)
@@ -39,24 +51,21 @@ class Goal:
 
         It spends two thirds of the allowed misses, which leaves a margin for the sample's error.
         """
-        sketches, radii = sketch(queries, cells.basis), radii[:, None] + 1e-12
+        sketches = sketch(queries, cells.basis)
         misses, sketch_reach = (1 - self.recall) * 2 / 3, EXACT
         if len(cells.basis):
             theirs = sketch(cells.points[true_ids.ravel()], cells.basis)
             gaps = theirs.reshape(*true_ids.shape, -1) - sketches[:, None]
-            shares = np.linalg.norm(gaps, axis=2) / radii
+            shares = np.linalg.norm(gaps, axis=2) / (radii[:, None] + 1e-12)
             sketch_reach = EXACT * np.quantile(shares[true_ids >= 0], 1 - misses / 4)
             misses *= 3 / 4
 
-        distances, gaps = borders(cells, sketches)
-        fades = np.empty_like(gaps)
-        np.put_along_axis(fades, gaps.argsort(1), np.arange(1, gaps.shape[1] + 1) ** FADE, axis=1)
-        needed = distances / radii * fades
+        needed = reach_needed(cells, sketches, radii)
         true_cells = cell_of_each_row(cells)[true_ids]
         reach = np.quantile(np.take_along_axis(needed, true_cells, 1), 1 - misses)
         if self.bounded:
             allowed = max(WORK_FOR_A_ROW, WORK_FOR_ANY_GRAPH / cells.ids.size)
-            work = np.diff(cells.starts) * TILE * sketches.shape[1]
-            while reach > 0.01 and ((needed <= reach) @ work).mean() > allowed:
+            rows = allowed / sketches.shape[1]
+            while reach > 0.01 and rows_scanned(cells, needed, reach) > rows:
                 reach *= 0.9
         return Reach(float(max(reach, 0.01)), float(max(sketch_reach, 0.01)))

@@ -5,7 +5,7 @@ import numpy as np
 
 from tabgraph.graph.origins import Origins, may_see, sees_all
 from tabgraph.graph.rowgraph import Links, RowGraph
-from tabgraph.graph.scan import HOT_LOOP
+from tabgraph.graph.search.scan import HOT_LOOP
 
 SECOND_HOP = 8
 

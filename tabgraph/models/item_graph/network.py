@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from tabgraph.config.recommender import RecommenderSettings
 from tabgraph.graph.items import candidate_links
 from tabgraph.models.blend import fit_blend
-from tabgraph.models.item_bases import Fism, Histories, Nais
-from tabgraph.models.item_graph import RIDGE, ItemGraph
+from tabgraph.models.item_graph.bases import Fism, Histories, Nais
+from tabgraph.models.item_graph.links import RIDGE, ItemGraph
 from tabgraph.table.rows import Rows, spans
 
 HIDDEN_SHARE = 0.3

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tabgraph.config.recommender import RecommenderSettings
-from tabgraph.models.item_bases import Histories, rows
+from tabgraph.models.item_graph.bases import Histories, rows
 from tabgraph.models.losses import sparsity_loss
 from tabgraph.models.reinforce import Reinforce
 

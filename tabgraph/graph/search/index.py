@@ -8,12 +8,20 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tabgraph.files import atomic, load_arrays, save_arrays, write_array
-from tabgraph.graph.cells import Cells, write_cells
 from tabgraph.graph.origins import Origins
 from tabgraph.graph.partitions import on_threads
-from tabgraph.graph.reach import Goal, borders
-from tabgraph.graph.scan import BLOCK, EXACT, Queries, Reach, nearest_cells, scan, scan_exactly
-from tabgraph.graph.sketch import sketch
+from tabgraph.graph.search.cells import Cells, write_cells
+from tabgraph.graph.search.reach import Goal, borders
+from tabgraph.graph.search.scan import (
+    BLOCK,
+    EXACT,
+    Queries,
+    Reach,
+    nearest_cells,
+    scan,
+    scan_exactly,
+)
+from tabgraph.graph.search.sketch import sketch
 from tabgraph.table.rows import spans, subset
 
 EVERYWHERE = Reach(np.inf, EXACT)

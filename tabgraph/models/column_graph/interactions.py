@@ -3,8 +3,9 @@
 import numpy as np
 import torch
 
+from tabgraph.models.column_graph.base import Table2Graph
+from tabgraph.models.column_graph.gated import GatedTable2Graph
 from tabgraph.models.network import Batch
-from tabgraph.models.table2graph import GatedTable2Graph, Table2Graph
 from tabgraph.table.rows import Rows
 
 CANDIDATES = 64

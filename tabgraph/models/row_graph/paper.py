@@ -8,9 +8,9 @@ from torch.nn import functional
 
 from tabgraph.config.models import GcnSettings
 from tabgraph.graph.rowgraph import Links, RowGraph
-from tabgraph.models.gcn import RowNetwork
 from tabgraph.models.layers import Dropout
 from tabgraph.models.network import Batch, Output, Shape
+from tabgraph.models.row_graph.base import RowNetwork
 
 
 class PaperGcn(RowNetwork):

@@ -7,8 +7,8 @@ import numpy as np
 
 from tabgraph.files import array_writer, load_arrays
 from tabgraph.graph.partitions import thread_count
-from tabgraph.graph.sketch import choose_basis, sketch
-from tabgraph.graph.tiles import TILE, as_tiles
+from tabgraph.graph.search.sketch import choose_basis, sketch
+from tabgraph.graph.search.tiles import TILE, as_tiles
 from tabgraph.table.rows import spans, subset
 
 ONE_CELL = 2_000  # Up to so many rows, comparing every pair is the quickest search.

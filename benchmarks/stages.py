@@ -1,0 +1,86 @@
+"""Covertype with all defaults: each stage against its floor, and the flow against the estimator.
+
+A floor is the stage's arithmetic over the rate of a large matrix product, or its bytes over the
+rate of a copy.
+"""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+import tabgraph
+from benchmarks.commands import command, fresh_home, logged
+from benchmarks.harness import Benchmark, Figures, show, timed
+from benchmarks.ours import rows_trained, warm_up
+from benchmarks.tables import TARGETS
+from tabgraph.graph.rowgraph import RowGraph
+from tabgraph.graph.search.reach import reach_needed, rows_scanned
+from tabgraph.graph.search.sketch import sketch
+from tabgraph.models.network import Batch
+
+TARGET = TARGETS["covertype"]
+benchmark = Benchmark("stages", __doc__)
+source = benchmark.data / "covertype.parquet"
+
+
+def hardware() -> tuple[float, float]:
+    """Operations and bytes a second."""
+    matrix, (origin, copy) = torch.randn(2_048, 2_048), torch.ones(2, 2**26)
+    product = min(timed(lambda: matrix @ matrix)[1] for _ in range(5))
+    return 2 * 2_048**3 / product, 8 * 2**26 / min(
+        timed(lambda: copy.copy_(origin))[1] for _ in range(5)
+    )
+
+
+def search_operations(graph: RowGraph) -> float:
+    """For one row: finding its cell, and its distances to the rows of the cells within reach."""
+    cells, every = graph.index.cells, slice(None, None, 200)
+    sketches = sketch(np.ascontiguousarray(graph.points[every]), cells.basis)
+    needed = reach_needed(cells, sketches, graph.nearest.distances[every, -1])
+    scanned = rows_scanned(cells, needed, graph.index.reach.cells)
+    return (2 * len(cells.centres) + 3 * scanned) * sketches.shape[1]
+
+
+def training_operations(model: Any, name: str) -> float:
+    network, graph = model.model_.networks[name], model.model_.graph
+    with FlopCounterMode(display=False) as counter:
+        network.loss(Batch.of_stored(graph.rows, np.arange(1_024), graph)).backward()
+    return counter.get_total_flops() / 1_024 * rows_trained(model, name)
+
+
+def estimator() -> Figures:
+    """On as many rows as the flow trains and validates on."""
+    warm_up()
+    table, (operations, copied) = pl.read_parquet(source).sample(fraction=0.8, seed=0), hardware()
+    model = tabgraph.TabGraphClassifier()
+    _, seconds = timed(lambda: model.fit(table.drop(TARGET), table[TARGET]))
+    graph = model.model_.graph
+    floors = {
+        "ingest": (table.estimated_size() + graph.rows.numbers.nbytes) / copied,
+        "graph": search_operations(graph) * 0.8 * len(table) / operations,
+        "gcn": training_operations(model, "gcn") / operations,
+        "table2graph": training_operations(model, "table2graph") / operations,
+        "assemble": search_operations(graph) * len(table) / operations,
+    }
+    figures = {"train_seconds": seconds, "gflops": operations / 1e9, "gb_a_second": copied / 1e9}
+    for stage, floor in floors.items():
+        figures |= {f"seconds_{stage}": model.summaries_[stage].seconds, f"floor_{stage}": floor}
+    return figures
+
+
+def flow() -> Figures:
+    """The whole `train` command, with Prefect's server already running."""
+    with fresh_home():
+        from tabgraph.services.prefect_server import prefect_api  # once it is configured
+
+        with prefect_api(lasting=True):
+            figures = command("train", "train", source, "--target", TARGET, "--name", "cover")
+        return figures | logged("cover")
+
+
+for name, run in {"estimator": estimator, "flow": flow}.items():
+    benchmark.measure(lambda interface, run=run: run(), interface=name)
+show(benchmark.means(["interface"]).transpose(include_header=True, column_names="interface"))

@@ -1,0 +1,1 @@
+"""Columns as nodes: Table2Graph as published, and the default."""

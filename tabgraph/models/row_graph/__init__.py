@@ -1,0 +1,1 @@
+"""Rows as nodes: the GCN as published, and the default."""
