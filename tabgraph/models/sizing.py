@@ -15,7 +15,7 @@ def size_gcn(settings: GcnSettings, rows: int, k: int) -> GcnSettings:
     late_dropout = 0.05 if settings.effort > 1 else 0  # Only long training overfits a large table.
     return _filled(
         settings,
-        epochs=settings.effort * _at(rows, [60, 30, 30, 15, 8, 1]),
+        epochs=settings.effort * _at(rows, [60, 30, 30, 15, 6, 1]),
         batch_size=_power_of_two(_at(rows, [32, 64, 128, 256, 1_024, 1_024])),
         width=_power_of_two(_at(rows, [64, 64, 128, 128, 256, 256])),
         learning_rate=_at(rows, [0.003, 0.003, 0.003, 0.003, 0.006, 0.006]),

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from tabgraph.table.rows import Rows
 
-SHRINKAGE = 0.1  # of a row's mean squared length
+SHRINKAGE = 0.05  # of a row's mean squared length
 LOGITS_FOR_CERTAINTY = 6.0
 
 
@@ -20,14 +20,15 @@ class Ridge(nn.Module):
         self.register_buffer("bias", torch.zeros(outputs))
 
     def fit(self, rows: Rows) -> None:
-        """Solved over the rows, which are fewer than the columns."""
+        """Solved twice: the second time, each column counts as much as it did in the first."""
         outputs, target = len(self.bias), rows.target[:, None]
         target = target if outputs == 1 else LOGITS_FOR_CERTAINTY * (target == np.arange(outputs))
         centre, mean = (np.average(a, 0, rows.weight.astype(float)) for a in (rows.numbers, target))
         centred = rows.numbers - centre
-        products = centred @ centred.T
-        penalty = (SHRINKAGE * products.diagonal().mean() + 1e-9) * rows.weight.mean() / rows.weight
-        weight = centred.T @ np.linalg.solve(products + np.diag(penalty), target - mean)
+        first = solve_ridge(centred, target - mean, rows.weight)
+        emphasis = np.linalg.norm(first, axis=1)
+        emphasis /= emphasis.max() or 1
+        weight = emphasis[:, None] * solve_ridge(centred * emphasis, target - mean, rows.weight)
         self.weight[:], self.bias[:] = (
             torch.from_numpy(weight),
             torch.from_numpy(mean - centre @ weight),
@@ -35,3 +36,10 @@ class Ridge(nn.Module):
 
     def forward(self, numbers: Tensor) -> Tensor:
         return numbers @ self.weight + self.bias
+
+
+def solve_ridge(x: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Over the rows, which are fewer than the columns. Both `x` and `y` are centred."""
+    products = x @ x.T
+    penalty = (SHRINKAGE * products.diagonal().mean() + 1e-9) * weight.mean() / weight
+    return x.T @ np.linalg.solve(products + np.diag(penalty), y)

@@ -46,7 +46,10 @@ class VoteGcn(RowNetwork):
             self.vote_weight = nn.Parameter(torch.full((members, 1, 1), 0.5))
         self.ridge = Ridge(shape.numbers, shape.outputs) if shape.rows < shape.numbers else None
         if self.ridge:
-            self.trust = (*(weight / 2 for weight in self.trust), 1.0 if shape.outputs > 1 else 0.5)
+            self.trust = (
+                *(weight / 4 for weight in self.trust),
+                1.0 if shape.outputs > 1 else 0.75,
+            )
 
     def adapt(self, sample: Rows, graph: RowGraph | None) -> None:
         """Set what is measured from the training rows, not learned by gradient."""
@@ -98,6 +101,7 @@ class Vote(nn.Module):
         self.register_buffer("scale", torch.ones(()))
         self.message = nn.Linear(2 * outputs + 1 + coordinates, MESSAGE, bias=False)
         self.from_own = nn.Linear(width, MESSAGE)
+        self.rethink = nn.Linear(MESSAGE, MESSAGE, bias=False)
         self.from_pooled = nn.Linear(2 * outputs + MESSAGE, MESSAGE)
         self.scores = nn.Parameter(torch.zeros(2, MESSAGE))
         self.sharpness = nn.Parameter(torch.ones(2))
@@ -134,7 +138,8 @@ class Vote(nn.Module):
 
         messages = self.message(inputs).add_(self.from_own(own)[:, None]).relu_()
         pooled, _ = pool(messages, 0)
-        pooled, weights = pool((messages + self.from_pooled(pooled)[:, None]).relu_(), 1)
+        messages = self.rethink(messages).add_(messages).add_(self.from_pooled(pooled)[:, None])
+        pooled, weights = pool(messages.relu_(), 1)
         plain = weigh(-distances * (SHARPNESS / float(self.scale)))
         return pooled, weights, _sum(plain, labels[..., : self.outputs])
 
