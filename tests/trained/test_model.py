@@ -122,7 +122,7 @@ def make_newer(folder):
         (make_newer, "format 99.*Upgrade"),
         (lambda folder: (folder / "model.json").write_text("{"), "damaged"),
         (lambda folder: (folder / "model.json").unlink(), "not a saved model"),
-        (lambda folder: (folder / "graph/points.npy").write_bytes(b""), "damaged: graph/points"),
+        (lambda folder: (folder / "graph/weights.npy").write_bytes(b""), "damaged: graph/w"),
         (lambda folder: shutil.rmtree(folder / "networks"), "damaged: networks"),
     ],
 )
