@@ -19,7 +19,7 @@ PROGRAMS = Path(sys.executable).parent
 @contextmanager
 def fresh_home() -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["TABGRAPH_HOME"] = folder
+        os.environ |= {"TABGRAPH_HOME": folder, "PREFECT_HOME": f"{folder}/prefect"}
         os.environ["MLFLOW_TRACKING_URI"] = f"sqlite:///{folder}/mlflow.db"
         os.environ["PATH"] = f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}"
         configure_libraries()

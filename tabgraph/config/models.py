@@ -52,6 +52,7 @@ class Table2GraphSettings(TrainingSettings):
     width: int = Field(16, ge=1)
     members: int | None = Field(None, ge=1)
     dropout: float | None = Field(None, ge=0, lt=1)
+    curve_pace: float | None = Field(None, gt=0)
     samples: int = Field(1, ge=1)
     lambda1: float = Field(0.01, ge=0)
     lambda2: float = Field(1e-5, ge=0)

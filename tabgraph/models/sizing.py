@@ -1,4 +1,4 @@
-"""The settings that the user left open, chosen from the table's size alone."""
+"""The settings that the user left open, chosen from the table's size."""
 
 import math
 from typing import Any, TypeVar
@@ -26,14 +26,18 @@ def size_gcn(settings: GcnSettings, rows: int, k: int) -> GcnSettings:
     )
 
 
-def size_table2graph(settings: Table2GraphSettings, rows: int) -> Table2GraphSettings:
+def size_table2graph(
+    settings: Table2GraphSettings, rows: int, thinned: bool
+) -> Table2GraphSettings:
+    """A thinned table has few rows that matter. Their gradient is noisy, and easy to overfit."""
     return _filled(
         settings,
-        epochs=settings.effort * _at(rows, [60, 30, 25, 14, 2, 1]),
+        epochs=settings.effort * _at(rows, [60, 30, 25, 14, 2, 1]) * (1.7 if thinned else 1),
         batch_size=_power_of_two(_at(rows, [32, 64, 128, 256, 512, 2_048])),
         learning_rate=0.003,
         members=round(_at(rows, [4, 4, 4, 4, 2, 1])),
-        dropout=_at(rows, [0.2, 0.2, 0.15, 0.1, 0, 0]),
+        dropout=_at(rows, [0.2, 0.2, 0.15, 0.1, 0, 0]) * (3 if thinned else 1),
+        curve_pace=5 if thinned else 2.5,
     )
 
 

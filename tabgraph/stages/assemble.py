@@ -26,7 +26,6 @@ from tabgraph.trained.model import Model
 
 BLENDED_ROWS = 50_000
 TESTED_ROWS = 200_000
-LINK_CHECK_ROWS = 1_024
 
 Blend = dict[str, np.ndarray]
 
@@ -115,7 +114,7 @@ def _with_columns(model: Model, valid: Rows, summary: Summary, out: Path) -> Mod
         if model.settings.model == "auto":
             summary.notes.append(f"Table2Graph was left out: over {AUTO_COLUMNS} columns.")
         return model
-    columns = ColumnLinks.measure(network, valid.sample(LINK_CHECK_ROWS), model.encoder)
+    columns = ColumnLinks.measure(network, valid, model.encoder)
     pl.DataFrame(columns.adjacency, model.column_names, orient="row").write_parquet(
         out / "adjacency.parquet"
     )

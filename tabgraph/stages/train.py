@@ -99,7 +99,7 @@ def _untrained(
     sized = (
         size_gcn(settings.gcn, rows, settings.graph.k)
         if name == "gcn"
-        else size_table2graph(settings.table2graph, rows)
+        else size_table2graph(settings.table2graph, rows, rows < len(data.train.labelled))
     )
     network = make_network(shape, sized, settings.seed)
     if isinstance(network, VoteGcn | Table2Graph):

@@ -11,7 +11,6 @@ from tabgraph.table.rows import Rows
 
 COLUMN_EMBEDDING = 32
 HEAD_WIDTH = 64
-CURVE_PACE = 2.5
 
 
 class ColumnGraph(nn.Module):
@@ -40,7 +39,7 @@ class Table2Graph(Network):
         self.size = max(shape.nodes, default=0) + 1
         self.register_buffer("node_of", torch.tensor(shape.nodes, dtype=torch.long))
         self.embedding = FeatureEmbedding(
-            shape.curved, shape.knots, shape.levels, settings.width, CURVE_PACE
+            shape.curved, shape.knots, shape.levels, settings.width, settings.curve_pace or 1
         )
         self.slopes = nn.Parameter(0.8 * torch.randn(shape.numbers, 1, settings.width))
         self.intercepts = nn.Parameter(0.1 * torch.randn(self.size, 1, settings.width))

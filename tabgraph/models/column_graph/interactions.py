@@ -9,6 +9,7 @@ from tabgraph.models.network import Batch
 from tabgraph.table.rows import Rows
 
 CANDIDATES = 64
+CHECKED_CELLS, CHECKED_ROWS = 45_000, (1_024, 4_096)
 TRACE = 0.01
 CONFIRMED = 3.5  # standard errors; about one table in 70 would get a false pair by chance
 
@@ -21,6 +22,7 @@ def check_links(network: Table2Graph, rows: Rows) -> tuple[np.ndarray, np.ndarra
     out of the prediction: if the interaction is real, the residual then follows that share. The
     share is estimated twice, with independent donor rows, so that their noise cancels.
     """
+    rows = rows.sample(int(np.clip(CHECKED_CELLS // network.size, *CHECKED_ROWS)))
     adjacency = network.adjacency + network.adjacency.T
     strengths, scores = torch.zeros_like(adjacency), torch.zeros_like(adjacency)
     pairs = torch.triu_indices(network.size, network.size, offset=1, device=adjacency.device).T
