@@ -12,7 +12,7 @@ WIDTHS = (12, 16, 24, 32, 48, 64, 96, 128)
 LEAST_DIMENSIONS = 64
 SAMPLED_CELLS = 4_000_000
 SAMPLED_QUERIES = 32
-COST_OF_CONFIRMING = 5  # a row's full distance, against the same arithmetic within a tile
+COST_OF_CONFIRMING = 10  # a row's full distance, against the same arithmetic within a tile
 
 
 def choose_basis(points: np.ndarray, members: np.ndarray, k: int, seed: int) -> np.ndarray:
@@ -29,12 +29,13 @@ def choose_basis(points: np.ndarray, members: np.ndarray, k: int, seed: int) -> 
     queries = slice(None, None, 1 + len(sample) // SAMPLED_QUERIES)
     squares = _squares(sample[queries], sample)
     radii = np.partition(squares, k, axis=1)[:, [k]].clip(1e-12)
-    scanned = 20 * np.sqrt(len(members))
+    # Rules of thumb: the rows that a query scans, and how those that seem near outgrow the sample.
+    scanned, growth = 30 * np.sqrt(len(members)), np.cbrt(len(members) / len(sample))
 
     def work(width: int) -> float:
         shares = _squares(sketches[queries, :width], sketches[:, :width]) / radii
         unresolved = (shares < min(1, shares[squares <= radii].max())).sum(1)
-        return scanned * width + COST_OF_CONFIRMING * dimensions * unresolved.mean()
+        return scanned * width + COST_OF_CONFIRMING * dimensions * growth * unresolved.mean()
 
     best = min(widths, key=work)
     return basis[:best] if work(best) < 0.7 * scanned * dimensions else none
