@@ -39,9 +39,8 @@ for variant in ("clean", "noisy"):
         benchmark.measure(run, function=function, seed=200, variant=variant)
 for seed in range(200, 205):
     benchmark.measure(run, function="F5", seed=seed, variant="clean")
-for seed in range(200, 202):
-    for variant in ABLATIONS:
-        benchmark.measure(run, function="F5", seed=seed, variant=variant)
+for variant in ABLATIONS:
+    benchmark.measure(run, function="F5", seed=200, variant=variant)
 
 means = benchmark.means(["variant", "function"], spread=["auc"])
 show(means)

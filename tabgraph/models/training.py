@@ -68,7 +68,7 @@ def train(
     parts: dict[str, Any] = {"network": network, "average": average, "optimiser": optimiser}
     history = History()
     if checkpoint and checkpoint.exists():
-        saved = torch.load(checkpoint, weights_only=True)
+        saved = torch.load(checkpoint, "cpu", weights_only=True)
         history = History(**saved.pop("history"))
         for name, state in saved.items():
             parts[name].load_state_dict(state)

@@ -7,6 +7,7 @@ import pytest
 from tabgraph.config import make_settings
 from tabgraph.errors import InputError
 from tabgraph.flows.score import score
+from tabgraph.models import training as loop
 from tabgraph.operations.workspace import Workspace
 from tabgraph.services.environment import home
 from tabgraph.stages import train as training
@@ -91,6 +92,22 @@ def test_a_full_disk_is_named_and_the_next_run_goes_on(train, name, monkeypatch)
     assert Registry(name).versions() == []
     assert recent_runs(name)[0].info.status == "FAILED"
     assert reused(train()) == ["ingest", "graph"]
+
+
+def test_a_broken_training_resumes_from_its_checkpoint(train, monkeypatch):
+    rounds, has_stalled = [], loop._has_stalled
+
+    def breaking_in_the_third(scores):
+        rounds.append(len(scores))
+        if len(rounds) == 3:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return has_stalled(scores)
+
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(loop, "_has_stalled", breaking_in_the_third)
+    train(code=1)
+    train()
+    assert rounds == [1, 2, 3, 3, 4]
 
 
 def test_an_intended_change_is_accepted_with_one_option(train, file, name, customers):
