@@ -13,6 +13,7 @@ import psutil
 from benchmarks.harness import Figures
 from tabgraph.services.environment import configure_libraries
 
+REJECTED = 3  # by the gate, after all the work of a training
 PROGRAMS = Path(sys.executable).parent
 
 
@@ -41,7 +42,7 @@ def python(name: str, *arguments: object) -> Figures:
             resident = max(resident, sum(memory.rss for memory in family))
         with suppress(psutil.TimeoutExpired):
             process.wait(0.2)
-    assert process.returncode == 0
+    assert process.returncode in (0, REJECTED)
     figures = {"seconds": time.perf_counter() - start, "gb": allocated / 1e9}
     return {
         f"{name}_{what}": x for what, x in (figures | {"gb_with_files": resident / 1e9}).items()

@@ -77,9 +77,11 @@ def run(rows: int) -> Figures:
     name, new, out = f"clicks-{rows}", home / "new.parquet", ("--out", home / "out.parquet")
     table = write_clicks(rows, home / name, seed=1_000)
     clicks(1_000, seed=999).write_parquet(new)
+    trained = command("train", "train", table, "--target", "label", "--name", name)
+    command("promote", "promote", name, 1)  # The smallest table teaches too little for the gate.
     return (
-        command("inspect", "inspect", table, "--target", "label")
-        | command("train", "train", table, "--target", "label", "--name", name)
+        trained
+        | command("inspect", "inspect", table, "--target", "label")
         | python("python_fit", "-c", FIT, table)
         | command("predict_1000", "predict", name, new, *out)
         | command("predict_all", "predict", name, table, *out)
