@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.harness import Figures
-from tabgraph.services.environment import configure_libraries
+from tabgraph.runtime.environment import configure_libraries
 
 REJECTED = 3  # by the gate, after all the work of a training
 PROGRAMS = Path(sys.executable).parent

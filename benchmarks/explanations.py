@@ -10,8 +10,8 @@ import tabgraph
 from benchmarks.harness import Benchmark, Figures, show
 from benchmarks.tables import Split, load_split
 from tabgraph.explain.prediction import attention, without_edges
-from tabgraph.models.network import Batch
-from tabgraph.trained.model import Model
+from tabgraph.members.neural.network import Batch
+from tabgraph.model.model import Model
 
 FLIPPED = 0.1
 EXPLAINED_ROWS = 300

@@ -13,7 +13,7 @@ import tabgraph
 from benchmarks.commands import PROGRAMS, command, fresh_home, python
 from benchmarks.harness import Benchmark, Figures, show, timed
 from benchmarks.synthetic import clicks, write_clicks
-from tabgraph.services.tether import free_port
+from tabgraph.runtime.tether import free_port
 
 FIT = """
 import sys, tabgraph

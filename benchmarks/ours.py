@@ -8,7 +8,7 @@ import numpy as np
 import tabgraph
 from benchmarks.harness import Figures, timed
 from benchmarks.tables import Split
-from tabgraph.models.training import count_rounds
+from tabgraph.members.neural.training import count_rounds
 
 
 @cache

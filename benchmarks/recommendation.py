@@ -19,7 +19,7 @@ import scipy.linalg
 
 from benchmarks.harness import Benchmark, Figures, show, timed
 from tabgraph import ItemGraphRecommender
-from tabgraph.trained.ranking import ranking_scores
+from tabgraph.recommend.ranking import ranking_scores
 
 EASE_RIDGES = (250, 500, 1_000, 2_000)
 SHORTENED = {"epochs": 8, "width": 32}

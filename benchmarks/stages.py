@@ -19,7 +19,7 @@ from benchmarks.tables import TARGETS
 from tabgraph.graph.rowgraph import RowGraph
 from tabgraph.graph.search.reach import reach_needed, rows_scanned
 from tabgraph.graph.search.sketch import sketch
-from tabgraph.models.network import Batch
+from tabgraph.members.neural.network import Batch
 
 TARGET = TARGETS["covertype"]
 benchmark = Benchmark("stages", __doc__)
@@ -74,7 +74,7 @@ def estimator() -> Figures:
 def flow() -> Figures:
     """The whole `train` command, with Prefect's server already running."""
     with fresh_home():
-        from tabgraph.services.prefect_server import prefect_api  # once it is configured
+        from tabgraph.runtime.prefect_server import prefect_api  # once it is configured
 
         with prefect_api(lasting=True):
             figures = command("train", "train", source, "--target", TARGET, "--name", "cover")

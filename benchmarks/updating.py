@@ -39,7 +39,7 @@ def measure(table: pl.DataFrame, target: str, folder: Path) -> Figures:
 
 def run(table: str) -> Figures:
     with fresh_home() as home:
-        from tabgraph.services.prefect_server import prefect_api  # once it is configured
+        from tabgraph.runtime.prefect_server import prefect_api  # once it is configured
 
         with prefect_api(lasting=True):
             return measure(

@@ -12,8 +12,8 @@ from benchmarks.tables import load_split
 from tabgraph.config.models import GraphSettings
 from tabgraph.graph.search.partitioned import search_stored_rows
 from tabgraph.graph.similarity import similarity_edges
-from tabgraph.progress import silent
-from tabgraph.services.cluster import dask_mapper
+from tabgraph.runtime.cluster import dask_mapper
+from tabgraph.runtime.progress import silent
 
 
 def run(table: str) -> Figures:

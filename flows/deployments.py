@@ -12,9 +12,9 @@ from prefect.deployments.runner import RunnerDeployment
 from prefect.types.entrypoint import EntrypointType
 
 from tabgraph.config import Settings
-from tabgraph.config.operations import Schedule
+from tabgraph.config.run import Schedule
 from tabgraph.errors import InputError
-from tabgraph.operations.request import model_name
+from tabgraph.tracking.request import model_name
 
 
 def deployments(file: Path, settings: Settings) -> list[RunnerDeployment]:

@@ -15,10 +15,10 @@ from prefect.states import Completed, Crashed, Failed, State
 
 from tabgraph.config import Settings, make_settings
 from tabgraph.config.file import read_settings_file
-from tabgraph.operations.alerts import alert
-from tabgraph.operations.job import Job, Outcome, Refused, started
-from tabgraph.operations.request import model_name
-from tabgraph.services.console import console, run_log
+from tabgraph.runtime.alerts import alert
+from tabgraph.runtime.console import console, run_log
+from tabgraph.tracking.job import Job, Outcome, Refused, started
+from tabgraph.tracking.request import model_name
 from tabgraph.tracking.store import run_address
 
 

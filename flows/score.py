@@ -7,9 +7,9 @@ from prefect import flow
 from tabgraph.config import Settings
 from tabgraph.errors import InputError
 from tabgraph.flows.runs import alert_on_crash, announce, loaded
-from tabgraph.operations.alerts import alerting
-from tabgraph.operations.request import model_name
+from tabgraph.runtime.alerts import alerting
 from tabgraph.tasks.scoring import score_with_champion
+from tabgraph.tracking.request import model_name
 
 
 @flow(

@@ -7,12 +7,12 @@ from prefect.states import State
 
 from tabgraph.config import Settings
 from tabgraph.flows.runs import alert_on_crash, announce, final_state, flow_job
-from tabgraph.operations.job import Job
-from tabgraph.operations.snapshot import Snapshot
-from tabgraph.stages.plan import chosen_models
+from tabgraph.pipeline.plan import chosen_models
+from tabgraph.pipeline.snapshot import Snapshot
 from tabgraph.tasks import release, stages
 from tabgraph.tasks.report import report
 from tabgraph.tasks.table import check_table, fetch_table, skip_if_unchanged, stop_if_broken
+from tabgraph.tracking.job import Job
 
 
 @flow(

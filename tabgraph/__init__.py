@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tabgraph.errors import InputError
     from tabgraph.estimators.loading import load
-    from tabgraph.estimators.recommender import ItemGraphRecommender
     from tabgraph.estimators.tabular import TabGraphClassifier, TabGraphRegressor
     from tabgraph.graph.similarity import similarity_graph
-    from tabgraph.table.read import read_table
+    from tabgraph.io.read import read_table
+    from tabgraph.recommend.estimator import ItemGraphRecommender
 
 __version__ = "0.1.0"
 __all__ = [
@@ -25,11 +25,11 @@ __all__ = [
 # Imported on first use: torch alone takes seconds.
 _MODULES = {
     "InputError": "errors",
-    "ItemGraphRecommender": "estimators.recommender",
+    "ItemGraphRecommender": "recommend.estimator",
     "TabGraphClassifier": "estimators.tabular",
     "TabGraphRegressor": "estimators.tabular",
     "load": "estimators.loading",
-    "read_table": "table.read",
+    "read_table": "io.read",
     "similarity_graph": "graph.similarity",
 }
 

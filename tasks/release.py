@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from tabgraph.operations import publishing
-from tabgraph.operations.inspection import inputs_fingerprint
-from tabgraph.operations.job import Job, Outcome
-from tabgraph.operations.snapshot import Snapshot
+from tabgraph.pipeline.snapshot import Snapshot
 from tabgraph.tasks.step import step
+from tabgraph.tracking import publishing
 from tabgraph.tracking.gate import Verdict
+from tabgraph.tracking.inspection import inputs_fingerprint
+from tabgraph.tracking.job import Job, Outcome
 
 
 @step

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from prefect.artifacts import create_link_artifact
 
-from tabgraph.operations.alerts import described
-from tabgraph.operations.job import Job, Outcome
 from tabgraph.report.page import write_report
 from tabgraph.report.run import RunFacts
-from tabgraph.services.console import say
+from tabgraph.runtime.alerts import described
+from tabgraph.runtime.console import say
 from tabgraph.tasks.step import step
+from tabgraph.tracking.job import Job, Outcome
 from tabgraph.tracking.store import artifact_address, client
 
 REPORT = "report.html"

@@ -1,11 +1,11 @@
 """Scoring a table with the champion."""
 
 from tabgraph.config import Settings
-from tabgraph.config.operations import ScoringSettings
-from tabgraph.operations.scoring import score_table
-from tabgraph.services.console import say, shown_progress
+from tabgraph.config.run import ScoringSettings
+from tabgraph.runtime.console import say, shown_progress
 from tabgraph.tasks.step import step
 from tabgraph.tracking.registry import Registry
+from tabgraph.tracking.scoring import score_table
 
 
 @step

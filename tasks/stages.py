@@ -4,19 +4,19 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tabgraph.config import Settings
-from tabgraph.config.operations import RunSettings
-from tabgraph.operations.job import Job
-from tabgraph.operations.snapshot import Snapshot
-from tabgraph.progress import Progress
-from tabgraph.services.cluster import dask_mapper, scheduler_address
-from tabgraph.services.console import say, shown_progress
-from tabgraph.stages import assemble as assembling
-from tabgraph.stages import graph as linking
-from tabgraph.stages import ingest as ingesting
-from tabgraph.stages import recommender as recommending
-from tabgraph.stages import train as training
-from tabgraph.stages.summary import Summary
+from tabgraph.config.run import RunSettings
+from tabgraph.pipeline import assemble as assembling
+from tabgraph.pipeline import graph as linking
+from tabgraph.pipeline import ingest as ingesting
+from tabgraph.pipeline import train as training
+from tabgraph.pipeline.snapshot import Snapshot
+from tabgraph.pipeline.summary import Summary
+from tabgraph.recommend import training as recommending
+from tabgraph.runtime.cluster import dask_mapper, scheduler_address
+from tabgraph.runtime.console import say, shown_progress
+from tabgraph.runtime.progress import Progress
 from tabgraph.tasks.step import step
+from tabgraph.tracking.job import Job
 
 # Settings are left out of a stage's key by name, so that a new one counts until it is listed.
 _UNUSED = {

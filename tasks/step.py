@@ -14,8 +14,8 @@ from prefect.context import FlowRunContext
 from prefect.logging.handlers import APILogHandler
 from prefect.states import State
 
-from tabgraph.operations.alerts import is_full_disk
-from tabgraph.services.console import run_log, say
+from tabgraph.runtime.alerts import is_full_disk
+from tabgraph.runtime.console import run_log, say
 
 P = ParamSpec("P")
 R = TypeVar("R")

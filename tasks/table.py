@@ -1,11 +1,11 @@
 """Fetching the table, and deciding whether to train on it."""
 
-from tabgraph.operations import inspection
-from tabgraph.operations.job import Job, Outcome
-from tabgraph.operations.snapshot import Snapshot, take_snapshot
-from tabgraph.services.console import say
+from tabgraph.pipeline.snapshot import Snapshot, take_snapshot
+from tabgraph.runtime.console import say
 from tabgraph.tasks.step import step
+from tabgraph.tracking import inspection
 from tabgraph.tracking.checks import Findings
+from tabgraph.tracking.job import Job, Outcome
 from tabgraph.tracking.removals import removed_keys
 
 

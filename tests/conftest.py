@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tabgraph.services.environment import configure_libraries
+from tabgraph.runtime.environment import configure_libraries
 
 HOME = Path(tempfile.mkdtemp(prefix="tabgraph-tests-"))
 for variable in list(os.environ):
@@ -44,7 +44,7 @@ class Finished:
 @pytest.fixture(scope="session")
 def prefect_server():
     """A lasting server, which every command with the same home finds and uses."""
-    from tabgraph.services.prefect_server import prefect_api
+    from tabgraph.runtime.prefect_server import prefect_api
 
     with prefect_api(lasting=True) as url:
         yield url
@@ -138,7 +138,7 @@ def eventually():
 @pytest.fixture(scope="session")
 def postgres():
     """The URL of a new PostgreSQL server that asks for a password."""
-    from tabgraph.services.tether import free_port
+    from tabgraph.runtime.tether import free_port
 
     installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
     initdb = installed[-1] if installed else shutil.which("initdb")

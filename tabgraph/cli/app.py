@@ -6,7 +6,7 @@ import typer
 
 from tabgraph.cli import explain, graph, inspect, nightly, predict, recommend, train, tune, versions
 from tabgraph.errors import InputError
-from tabgraph.services.environment import collect_garbage_rarely, configure_libraries
+from tabgraph.runtime.environment import collect_garbage_rarely, configure_libraries
 
 FAULT, MISTAKE = 1, 2
 
@@ -47,7 +47,7 @@ def main() -> None:
     try:
         app(prog_name="tabgraph")
     except Exception as error:
-        from tabgraph.operations.alerts import described, is_bug
+        from tabgraph.runtime.alerts import described, is_bug
 
         if is_bug(error):
             raise

@@ -8,7 +8,7 @@ import typer
 from tabgraph.cli.printing import output
 
 if TYPE_CHECKING:
-    from tabgraph.operations.job import Outcome
+    from tabgraph.tracking.job import Outcome
 
 REFUSED = 3
 _CONTENDERS = {"blend": "blend (published)", "gcn": "gcn", "table2graph": "table2graph"}

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import numpy as np
     import polars as pl
 
-    from tabgraph.trained.model import Model
+    from tabgraph.model.model import Model
 
 FIRST_ROWS = 3
 CELLS_AT_A_TIME = 4_000_000
@@ -106,8 +106,8 @@ def importance(
     import numpy as np
 
     with _opened(model, version, table, query, config, assignments, out) as opened:
+        from tabgraph.data.rows import subset
         from tabgraph.explain.importance import table_importance
-        from tabgraph.table.rows import subset
 
         sample = opened.take(subset(np.arange(opened.height), opened.rows_at_a_time))
         measured = table_importance(opened.model, sample)
@@ -133,13 +133,13 @@ class _Opened:
     def take(self, positions: "np.ndarray") -> "pl.DataFrame":
         import polars as pl
 
-        from tabgraph.table.sources import rows_where
+        from tabgraph.io.selecting import rows_where
 
         wanted = pl.repeat(False, self.height, eager=True).scatter(positions, True)
         return rows_where(self.rows, wanted).collect()
 
     def write(self, frame: "pl.DataFrame", out: Path | None) -> None:
-        from tabgraph.table.write import write_table
+        from tabgraph.io.write import write_table
 
         if out:
             write_table([frame], out, self.files)
@@ -156,7 +156,7 @@ def _opened(
     assignments: list[str] | None,
     out: Path | None = None,
 ) -> Iterator[_Opened]:
-    from tabgraph.operations.models import model_folder
+    from tabgraph.tracking.locating import model_folder
 
     settings, saved = options.settings_from(config, assignments), model_folder(name, version)
 
@@ -164,10 +164,10 @@ def _opened(
 
     import polars as pl
 
-    from tabgraph.table.read import table_files
-    from tabgraph.table.sources import is_local, scoring_rows
-    from tabgraph.table.write import check_output
-    from tabgraph.trained.model import Model
+    from tabgraph.io.read import table_files
+    from tabgraph.io.sources import is_local, scoring_rows
+    from tabgraph.io.write import check_output
+    from tabgraph.model.model import Model
 
     files = [Path(source), *table_files(source), saved] if is_local(source) else [saved]
     if out:

@@ -33,8 +33,8 @@ def graph(
         data={"target": target, "key": key},
         graph={"k": k, "sparsifier": sparsifier, "recall": recall},
     )
-    from tabgraph.operations.graphing import graph_table
-    from tabgraph.services.console import shown_progress
+    from tabgraph.pipeline.similarity import graph_table
+    from tabgraph.runtime.console import shown_progress
 
     with shown_progress("graph") as progress:
         found = graph_table(settings, out, raw, progress)

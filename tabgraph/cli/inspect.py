@@ -12,7 +12,7 @@ from tabgraph.cli.printing import output, printable
 if TYPE_CHECKING:
     import polars as pl
 
-    from tabgraph.table.schema import Column
+    from tabgraph.data.schema import Column
 
 SHOWN_CELLS = 2_000_000
 
@@ -30,9 +30,9 @@ def inspect(
     """Show how each column of a table is read and used."""
     import polars as pl
 
-    from tabgraph.table.notes import table_notes
-    from tabgraph.table.read import scan_with_schema
-    from tabgraph.table.target import infer_target
+    from tabgraph.data.notes import table_notes
+    from tabgraph.data.target import infer_target
+    from tabgraph.io.read import scan_with_schema
 
     data = {"target": target, "task": task, "key": key, "group": group, "time": time}
     settings = settings_from(config, assignments, data=data)

@@ -15,7 +15,7 @@ _SHOWN_RUNS = 7
 
 def schedule(files: Annotated[list[Path], Argument(metavar="FILE...")]) -> None:
     """Run each settings file's schedules, until stopped."""
-    from tabgraph.operations.request import check_request, model_name
+    from tabgraph.tracking.request import check_request, model_name
 
     plans = {file: settings_from(file, None) for file in files}
     for file, settings in plans.items():
@@ -29,7 +29,7 @@ def schedule(files: Annotated[list[Path], Argument(metavar="FILE...")]) -> None:
     from prefect import serve
 
     from tabgraph.flows.deployments import deployments
-    from tabgraph.services.prefect_server import prefect_api
+    from tabgraph.runtime.prefect_server import prefect_api
 
     served = [found for plan in plans.items() for found in deployments(*plan)]
     with prefect_api(lasting=True) as url:
@@ -66,9 +66,9 @@ def status(name: Annotated[str | None, Argument(help="By default, every model.")
 
 def ui(port: Annotated[int, Option(help="Another is taken if it is in use.")] = 5000) -> None:
     """Serve MLflow's pages for the runs, until stopped."""
-    from tabgraph.config.operations import redacted
-    from tabgraph.services.environment import home
-    from tabgraph.services.tether import LOOPBACK, free_port, tethered
+    from tabgraph.config.run import redacted
+    from tabgraph.runtime.environment import home
+    from tabgraph.runtime.tether import LOOPBACK, free_port, tethered
     from tabgraph.tracking.store import client, tracking_uri
 
     if tracking_uri().startswith("http"):
@@ -91,7 +91,7 @@ def ui(port: Annotated[int, Option(help="Another is taken if it is in use.")] = 
 
 def _next_runs() -> dict[str, datetime]:
     from tabgraph.flows.deployments import next_trainings
-    from tabgraph.services.prefect_server import prefect_api, running_api
+    from tabgraph.runtime.prefect_server import prefect_api, running_api
 
     if not running_api():
         return {}

@@ -23,12 +23,12 @@ def predict(
     assignments: options.Set = None,
 ) -> None:
     """Write one prediction for each row of a table, in order."""
-    from tabgraph.operations.models import model_folder
+    from tabgraph.tracking.locating import model_folder
 
     settings, saved = options.settings_from(config, assignments), model_folder(model, version)
 
-    from tabgraph.operations.scoring import score_table
-    from tabgraph.services.console import shown_progress
+    from tabgraph.runtime.console import shown_progress
+    from tabgraph.tracking.scoring import score_table
 
     with shown_progress("predict") as progress:
         count = score_table(saved, table, query, out, settings, progress, unfamiliarity)
@@ -44,7 +44,7 @@ def export(
     import shutil
 
     from tabgraph.files import atomic
-    from tabgraph.operations.models import model_folder
+    from tabgraph.tracking.locating import model_folder
 
     if out.exists():
         raise InputError(f"{str(out)!r} exists already.")

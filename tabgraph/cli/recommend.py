@@ -25,10 +25,10 @@ def recommend(
     assignments: options.Set = None,
 ) -> None:
     """Write each user's top k unseen items: one row for each user and item, best first."""
-    from tabgraph.operations.models import model_folder
-    from tabgraph.table.interactions import id_columns, id_schema
-    from tabgraph.table.read import scan_table
-    from tabgraph.table.write import check_output, write_table
+    from tabgraph.io.ids import id_columns, id_schema
+    from tabgraph.io.read import scan_table
+    from tabgraph.io.write import check_output, write_table
+    from tabgraph.tracking.locating import model_folder
 
     if users and histories:
         raise InputError("Give --users or --histories, not both.")
@@ -36,7 +36,7 @@ def recommend(
     inputs = [path for path in (saved, users, histories) if path]
     check_output(out, inputs)
 
-    from tabgraph.trained.recommender import Recommender
+    from tabgraph.recommend.model import Recommender
 
     trained, asked = Recommender.load(saved), None
     if histories:

@@ -60,7 +60,7 @@ def demo() -> None:
     from sklearn.datasets import load_breast_cancer
 
     from tabgraph.files import atomic
-    from tabgraph.services.environment import home
+    from tabgraph.runtime.environment import home
 
     bundled, file = load_breast_cancer(), home() / "demo" / "breast_cancer.csv"
     table = pl.DataFrame(bundled.data, bundled.feature_names.tolist(), orient="row")
@@ -72,20 +72,20 @@ def demo() -> None:
 
 def run_training(settings: "Settings", accept_changes: bool, force: bool) -> None:
     from tabgraph.config.file import located
-    from tabgraph.operations.alerts import alerting
-    from tabgraph.operations.request import check_request, model_name
-    from tabgraph.table.sources import is_local
+    from tabgraph.io.sources import is_local
+    from tabgraph.runtime.alerts import alerting
+    from tabgraph.tracking.request import check_request, model_name
 
     name, source = model_name(settings), str(settings.source)
     with alerting(settings, name):
         check_request(settings)
     settings = settings.model_copy(update={"name": name, "source": located(source, Path.cwd())})
 
-    from tabgraph.services.prefect_server import prefect_api
+    from tabgraph.runtime.prefect_server import prefect_api
 
     with prefect_api(meanwhile=_warm_up):
         from tabgraph.flows.train import train as flow
-        from tabgraph.operations.job import Outcome, Refused
+        from tabgraph.tracking.job import Outcome, Refused
 
         try:
             # Prefect unwraps the state that the flow returns.

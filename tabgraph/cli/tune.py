@@ -36,7 +36,7 @@ def tune(
 ) -> None:
     """Search one model's settings, and write a file that `train` takes."""
     from tabgraph.config import make_settings, merged
-    from tabgraph.operations.request import check_request, model_name
+    from tabgraph.tracking.request import check_request, model_name
 
     given = options.given_settings(
         config,
@@ -59,8 +59,8 @@ def tune(
     import yaml
 
     from tabgraph.files import atomic
-    from tabgraph.operations import tuning
-    from tabgraph.operations.job import started
+    from tabgraph.pipeline import tuning
+    from tabgraph.tracking.job import started
     from tabgraph.tracking.removals import removed_keys
     from tabgraph.tracking.store import run_address
 
@@ -84,7 +84,7 @@ def tune(
 def _portable(given: dict[str, Any], settings: "Settings") -> dict[str, Any]:
     """The settings as they may be written anywhere: absolute paths, and no secrets."""
     from tabgraph.config.file import located
-    from tabgraph.config.operations import redacted
+    from tabgraph.config.run import redacted
 
     kept = {name: value for name, value in given.items() if name not in ("webhook", "scoring")}
     kept["source"] = located(str(settings.source), Path.cwd())

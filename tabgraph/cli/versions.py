@@ -13,7 +13,7 @@ from tabgraph.cli.printing import output
 from tabgraph.errors import InputError
 
 if TYPE_CHECKING:
-    from tabgraph.operations.job import Job
+    from tabgraph.tracking.job import Job
 
 
 def promote(
@@ -21,7 +21,7 @@ def promote(
     version: Annotated[int, Argument(help="The version to make champion.")],
 ) -> None:
     """Make a version the champion, whatever the gate said."""
-    from tabgraph.operations import versions
+    from tabgraph.tracking import versions
 
     with _job("promote", name) as job:
         outcome = versions.promote(job, version)
@@ -30,7 +30,7 @@ def promote(
 
 def rollback(name: options.RegisteredName) -> None:
     """Return to the champion before this one."""
-    from tabgraph.operations import versions
+    from tabgraph.tracking import versions
 
     with _job("rollback", name) as job:
         outcome = versions.roll_back(job)
@@ -53,7 +53,7 @@ def update(
     """Add labelled rows to the champion's graph, or remove rows by key."""
     if (table is None) == (remove is None and not remove_key):
         raise InputError("Give either a table of rows to add, or --remove or --remove-key.")
-    from tabgraph.operations import versions
+    from tabgraph.tracking import versions
 
     with _job("update" if table else "removal", name, config, assignments) as job:
         if table:
@@ -71,7 +71,7 @@ def update(
 
 def purge(name: options.RegisteredName) -> None:
     """Delete a model's caches, and its versions that hold removed rows."""
-    from tabgraph.operations import versions
+    from tabgraph.tracking import versions
 
     with _job("purge", name) as job:
         outcome = versions.purge(job)
@@ -82,8 +82,8 @@ def _job(
     kind: str, name: str, config: Path | None = None, assignments: list[str] | None = None
 ) -> AbstractContextManager["Job"]:
     from tabgraph.config import make_settings
-    from tabgraph.operations.job import started
-    from tabgraph.operations.versions import inherited_settings
+    from tabgraph.tracking.job import started
+    from tabgraph.tracking.versions import inherited_settings
 
     given = options.given_settings(config, assignments)
     return started(kind, name, make_settings(inherited_settings(name), given))

@@ -6,10 +6,11 @@ from typing import Any, Literal
 from pydantic import Field, ValidationError
 
 from tabgraph.config.models import GcnSettings, GraphSettings, Table2GraphSettings
-from tabgraph.config.operations import RunSettings
 from tabgraph.config.presets import PRESETS, Preset
+from tabgraph.config.read import ReadSettings
 from tabgraph.config.recommender import RecommenderSettings
-from tabgraph.config.table import DataSettings, ReadSettings
+from tabgraph.config.run import RunSettings
+from tabgraph.config.data import DataSettings
 from tabgraph.errors import InputError
 
 

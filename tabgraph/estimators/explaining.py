@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 from sklearn.utils.validation import check_is_fitted
 
+from tabgraph.data.rows import spans
 from tabgraph.errors import InputError
 from tabgraph.estimators.inputs import training_table
 from tabgraph.explain.importance import column_importance, table_importance
 from tabgraph.explain.prediction import Explanation, explain
 from tabgraph.explain.suspects import stored_suspects, table_suspects
-from tabgraph.table.rows import spans
-from tabgraph.trained.model import ROWS_AT_A_TIME, Model
+from tabgraph.model.model import ROWS_AT_A_TIME, Model
 
 
 class Explaining:

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 from sklearn.exceptions import DataConversionWarning
 
-from tabgraph.config.table import Task
+from tabgraph.config.data import Task
+from tabgraph.data.names import respellings
+from tabgraph.data.schema import Schema
 from tabgraph.errors import InputError
-from tabgraph.table.frames import array_names, as_array, to_frame, to_series
-from tabgraph.table.names import respellings
-from tabgraph.table.schema import Schema
+from tabgraph.io.frames import array_names, as_array, to_frame, to_series
 
 WEIGHT = "sample_weight"
 

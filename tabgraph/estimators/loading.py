@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from tabgraph.estimators.recommender import recommender_of
 from tabgraph.estimators.tabular import estimator_of
-from tabgraph.trained.loading import load_model
-from tabgraph.trained.model import Model
+from tabgraph.model.loading import load_model
+from tabgraph.model.model import Model
+from tabgraph.recommend.estimator import recommender_of
 
 
 def load(folder: Path | str) -> Any:

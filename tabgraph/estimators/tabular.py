@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from tabgraph.config import Settings, make_settings
 from tabgraph.config.presets import Preset
-from tabgraph.config.table import Task
+from tabgraph.config.data import Task
 from tabgraph.estimators.explaining import Explaining
 from tabgraph.estimators.inputs import (
     WEIGHT,
@@ -21,11 +21,11 @@ from tabgraph.estimators.inputs import (
     training_table,
     validation_table,
 )
-from tabgraph.models.blend import chosen_classes
-from tabgraph.stages.fit import fit
-from tabgraph.table.frames import array_names
-from tabgraph.trained.columns import ColumnLinks
-from tabgraph.trained.model import Model
+from tabgraph.io.frames import array_names
+from tabgraph.model.blend import chosen_classes
+from tabgraph.model.columns import ColumnLinks
+from tabgraph.model.model import Model
+from tabgraph.pipeline.fit import fit
 
 
 class TabGraphEstimator(Explaining, BaseEstimator):

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from tabgraph.table.encode import Encoder
-from tabgraph.table.rows import Rows
+from tabgraph.data.encode import Encoder
+from tabgraph.data.rows import Rows
 
 
 def labels(encoder: Encoder, target: np.ndarray) -> pl.Series:

@@ -3,12 +3,12 @@
 import numpy as np
 import polars as pl
 
+from tabgraph.data.rows import Rows, subset
+from tabgraph.data.task import row_losses
 from tabgraph.errors import InputError
 from tabgraph.explain.masking import masked_batch, stored_positions
 from tabgraph.explain.swaps import MOST_COLUMNS, columns_to_swap, swapped_outputs
-from tabgraph.models.scores import row_losses
-from tabgraph.table.rows import Rows, subset
-from tabgraph.trained.model import Model
+from tabgraph.model.model import Model
 
 SAMPLED_ROWS = 2_000
 MOST_SHUFFLES = 4

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
+from tabgraph.data.rows import Rows
 from tabgraph.graph.origins import Origins
-from tabgraph.models.network import Batch
-from tabgraph.table.rows import Rows
-from tabgraph.trained.model import Model
+from tabgraph.members.neural.network import Batch
+from tabgraph.model.model import Model
 
 
 def stored_positions(model: Model, rows: Rows) -> np.ndarray:

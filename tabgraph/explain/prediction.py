@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 import torch
 
+from tabgraph.data.rows import Rows, spans
+from tabgraph.data.schema import canonical_text
 from tabgraph.errors import InputError
 from tabgraph.explain.decoding import keys, labels
 from tabgraph.explain.swaps import columns_to_swap, swapped_outputs
-from tabgraph.models.blend import chosen_classes
-from tabgraph.models.network import Batch
-from tabgraph.table.rows import Rows, spans
-from tabgraph.table.schema import canonical_text
-from tabgraph.trained.model import Model
+from tabgraph.members.neural.network import Batch
+from tabgraph.model.blend import chosen_classes
+from tabgraph.model.model import Model
 
 DONORS = 16
 ROWS_AT_A_TIME = 64

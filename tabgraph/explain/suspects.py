@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from tabgraph.data.rows import Rows, spans, subset
 from tabgraph.errors import InputError
 from tabgraph.explain.decoding import keys, labels
 from tabgraph.explain.masking import masked_batch, stored_positions
-from tabgraph.models.network import Batch
-from tabgraph.table.rows import Rows, spans, subset
-from tabgraph.trained.model import Model
+from tabgraph.members.neural.network import Batch
+from tabgraph.model.model import Model
 
 # A network can learn a wrong label by heart. The neighbours' vote never sees the row's own label.
 VOTE_SHARE = 0.25

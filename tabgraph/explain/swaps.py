@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from tabgraph.data.encode import Encoder
+from tabgraph.data.rows import Rows, spans
 from tabgraph.explain.masking import masked_batch
 from tabgraph.graph.metric import Metric
-from tabgraph.table.encode import Encoder
-from tabgraph.table.rows import Rows, spans
-from tabgraph.trained.model import Model
+from tabgraph.model.model import Model
 
 MOST_COLUMNS = 256
 CELLS_AT_A_TIME = 1_000_000

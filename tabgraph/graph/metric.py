@@ -9,9 +9,9 @@ from typing import Self
 import numpy as np
 import torch
 
+from tabgraph.data.rows import Rows, subset
 from tabgraph.graph.origins import Origins, may_see
 from tabgraph.graph.search.index import Index
-from tabgraph.table.rows import Rows, subset
 
 ONE_HOT_LEVELS = 17
 RANDOM_DIMENSIONS = 4

@@ -7,19 +7,19 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tabgraph.config import Settings
+from tabgraph.data.rows import Rows, spans
 from tabgraph.files import load_array, load_arrays, read_json, save_arrays, write_array, write_json
-from tabgraph.graph.hardware import choose_device
 from tabgraph.graph.metric import Metric
 from tabgraph.graph.origins import Origins
-from tabgraph.graph.partitions import Mapper, on_threads
 from tabgraph.graph.sampling import NeighbourSampler
 from tabgraph.graph.search import blocked
 from tabgraph.graph.search.index import Index, Neighbours
 from tabgraph.graph.search.partitioned import search_stored_rows
 from tabgraph.graph.search.reach import DEFAULT_RECALL, Goal
 from tabgraph.graph.sparsify import Kernel
-from tabgraph.progress import Progress, silent
-from tabgraph.table.rows import Rows, spans
+from tabgraph.runtime.hardware import choose_device
+from tabgraph.runtime.progress import Progress, silent
+from tabgraph.runtime.threads import Mapper, on_threads
 
 
 class Links(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from tabgraph.graph.hardware import one_thread
+from tabgraph.runtime.hardware import one_thread
 
 
 def import_dgl() -> Any:

@@ -12,15 +12,15 @@ from scipy import sparse
 
 from tabgraph.config import make_settings
 from tabgraph.config.models import GraphSettings, Sparsifier
+from tabgraph.data.rows import spans
 from tabgraph.errors import InputError
 from tabgraph.graph.origins import Origins
-from tabgraph.graph.partitions import Mapper, on_threads
 from tabgraph.graph.search.index import Index, Neighbours
 from tabgraph.graph.search.partitioned import search_stored_rows
 from tabgraph.graph.search.reach import DEFAULT_RECALL, Goal
 from tabgraph.graph.sparsify import Kernel
-from tabgraph.progress import Progress, silent
-from tabgraph.table.rows import spans
+from tabgraph.runtime.progress import Progress, silent
+from tabgraph.runtime.threads import Mapper, on_threads
 
 LARGEST = 1e15  # Squared distances must fit in single precision.
 

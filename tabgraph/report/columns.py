@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 
+from tabgraph.data.rows import Rows
 from tabgraph.explain.importance import column_importance
+from tabgraph.model.model import Model
 from tabgraph.report.figures import Bar, Bars, HeatMap, Network, Panel
 from tabgraph.report.wording import counted, number
-from tabgraph.table.rows import Rows
-from tabgraph.trained.model import Model
 
 SHUFFLED_COLUMNS = 64
 PREDICTIONS = 16_000

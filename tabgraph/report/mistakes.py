@@ -3,13 +3,13 @@
 import numpy as np
 from sklearn.metrics import precision_recall_curve
 
-from tabgraph.models.blend import chosen_classes
-from tabgraph.models.scores import true_values
+from tabgraph.data.rows import Rows, subset
+from tabgraph.data.task import true_values
+from tabgraph.model.blend import chosen_classes
+from tabgraph.model.model import Model
 from tabgraph.report.figures import HeatMap, Panel, Table
 from tabgraph.report.plots import GREY, Plot, Series, histogram
 from tabgraph.report.wording import cell, number, percent
-from tabgraph.table.rows import Rows, subset
-from tabgraph.trained.model import Model
 
 SHOWN_CLASSES = 26
 WEAKEST_CLASSES = 10

@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tabgraph import __version__
 from tabgraph.files import atomic
-from tabgraph.report.recommendation import recommendation_page
+from tabgraph.recommend.report import recommendation_page
 from tabgraph.report.run import RunFacts
 from tabgraph.report.tabular import tabular_page
 

@@ -7,16 +7,16 @@ import polars as pl
 import torch
 from sklearn.manifold import TSNE
 
+from tabgraph.data.dataset import Dataset
+from tabgraph.data.rows import Rows, spans
+from tabgraph.data.task import true_values
 from tabgraph.explain.masking import masked_batch, stored_positions
 from tabgraph.explain.suspects import stored_suspects, suspects
 from tabgraph.graph.rowgraph import RowGraph
-from tabgraph.models.scores import true_values
+from tabgraph.model.model import Model
 from tabgraph.report.figures import Panel, Table
 from tabgraph.report.plots import GREY, Plot, Series, histogram
 from tabgraph.report.wording import cell, number, percent
-from tabgraph.table.dataset import Dataset
-from tabgraph.table.rows import Rows, spans
-from tabgraph.trained.model import Model
 
 MAPPED_ROWS = 700
 LEAST_MAPPED_ROWS = 150

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from tabgraph.data.names import listed
+from tabgraph.pipeline.summary import Summary
 from tabgraph.report.figures import Bar, Bars, Panel
 from tabgraph.report.plots import Plot, Series
 from tabgraph.report.wording import NAMES, duration
-from tabgraph.stages.summary import Summary
-from tabgraph.table.names import listed
 
 NOTABLE_DRIFT = 0.25
 SHOWN_COLUMNS = 12

@@ -4,9 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from tabgraph.data.dataset import Dataset
+from tabgraph.data.rows import Rows
+from tabgraph.data.task import scores
 from tabgraph.files import load_arrays
-from tabgraph.models.scores import scores
-from tabgraph.report.baseline import boosted_trees
+from tabgraph.members.trees import boosted_trees
+from tabgraph.model.model import Model
+from tabgraph.pipeline.assemble import BLENDED_ROWS, TESTED_ROWS
 from tabgraph.report.columns import column_panels
 from tabgraph.report.figures import Page, Panel, Quality, Section
 from tabgraph.report.mistakes import mistake_panels
@@ -14,10 +18,6 @@ from tabgraph.report.rows import health_panels, map_panel, suspects_panel
 from tabgraph.report.run import RunFacts
 from tabgraph.report.scoreboard import Scoreboard
 from tabgraph.report.wording import NAMES, counted
-from tabgraph.stages.assemble import BLENDED_ROWS, TESTED_ROWS
-from tabgraph.table.dataset import Dataset
-from tabgraph.table.rows import Rows
-from tabgraph.trained.model import Model
 
 
 def tabular_page(run: RunFacts) -> Page:

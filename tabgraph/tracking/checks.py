@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from tabgraph.config.operations import CheckSettings
+from tabgraph.config.run import CheckSettings
 from tabgraph.config.section import Section
-from tabgraph.table.digest import digest_text
-from tabgraph.table.schema import canonical_text
+from tabgraph.data.digest import digest_text
+from tabgraph.data.schema import canonical_text
 
 _BINS = 10
 

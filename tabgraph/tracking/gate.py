@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from tabgraph.data.rows import Rows
+from tabgraph.data.task import constant_outputs, row_losses
 from tabgraph.errors import InputError
-from tabgraph.models.scores import constant_outputs, row_losses
-from tabgraph.table.rows import Rows
-from tabgraph.trained.model import Model
-from tabgraph.trained.ranking import Ranks
-from tabgraph.trained.recommender import Recommender
+from tabgraph.model.model import Model
+from tabgraph.recommend.model import Recommender
+from tabgraph.recommend.ranking import Ranks
 
 ENOUGH_ROWS = 100
 _STANDARD_ERRORS = 2

@@ -13,9 +13,9 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 import tabgraph
-from tabgraph.trained.loading import load_model
-from tabgraph.trained.model import Model
-from tabgraph.trained.recommender import Recommender
+from tabgraph.model.loading import load_model
+from tabgraph.model.model import Model
+from tabgraph.recommend.model import Recommender
 
 _NOT_FOR_SERVING = {"boto3", "dask", "optuna", "prefect", "psycopg", "typer"}
 

@@ -12,10 +12,10 @@ from mlflow.exceptions import MlflowException
 
 from tabgraph.errors import InputError
 from tabgraph.explain import prediction
-from tabgraph.table.read import to_frame
-from tabgraph.trained.loading import load_model
-from tabgraph.trained.model import Model
-from tabgraph.trained.recommender import Recommender
+from tabgraph.io.read import to_frame
+from tabgraph.model.loading import load_model
+from tabgraph.model.model import Model
+from tabgraph.recommend.model import Recommender
 
 _SHOWN_NEIGHBOURS = 5
 

@@ -9,7 +9,7 @@ from typing import Any
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
-from tabgraph.config.operations import NAME_PATTERN
+from tabgraph.config.run import NAME_PATTERN
 from tabgraph.errors import InputError
 from tabgraph.files import read_json
 from tabgraph.tracking.runs import Run

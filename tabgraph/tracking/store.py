@@ -13,8 +13,8 @@ from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 
-from tabgraph.services.environment import embedded_mlflow_uri, home
-from tabgraph.services.locks import locked
+from tabgraph.runtime.environment import embedded_mlflow_uri, home
+from tabgraph.runtime.locks import locked
 
 
 def tracking_uri() -> str:

@@ -1,7 +1,7 @@
 import pytest
 
 from tabgraph.cli.options import settings_from
-from tabgraph.services import prefect_server
+from tabgraph.runtime import prefect_server
 
 TRAIN = "train table.csv --target churned"
 

@@ -7,7 +7,7 @@ from polars.testing import assert_frame_equal
 
 from tabgraph import InputError, TabGraphClassifier
 from tabgraph.explain.prediction import DONORS, attention, without_edges
-from tabgraph.models.network import Batch
+from tabgraph.members.neural.network import Batch
 
 
 def test_neighbours_are_training_rows_with_their_own_keys_and_labels(classifier, regressor):

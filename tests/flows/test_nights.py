@@ -14,7 +14,7 @@ import yaml
 from prefect import get_client
 from prefect.client.schemas.filters import DeploymentFilter, FlowFilter
 
-from tabgraph.services.tether import free_port, tethered
+from tabgraph.runtime.tether import free_port, tethered
 from tabgraph.tracking.registry import Registry
 from tabgraph.tracking.runs import recent_runs
 from tabgraph.tracking.store import client

@@ -7,10 +7,10 @@ import pytest
 from tabgraph.config import make_settings
 from tabgraph.errors import InputError
 from tabgraph.flows.score import score
-from tabgraph.models import training as loop
-from tabgraph.operations.workspace import Workspace
-from tabgraph.services.environment import home
-from tabgraph.stages import train as training
+from tabgraph.members.neural import training as loop
+from tabgraph.pipeline import train as training
+from tabgraph.pipeline.workspace import Workspace
+from tabgraph.runtime.environment import home
 from tabgraph.tasks import table as table_tasks
 from tabgraph.tasks.step import may_pass
 from tabgraph.tracking.registry import Registry

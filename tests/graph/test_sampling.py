@@ -1,7 +1,7 @@
 import numpy as np
 
 from tabgraph.graph.sampling import NeighbourSampler
-from tabgraph.models.training import seeded
+from tabgraph.members.neural.training import seeded
 
 
 def test_draws_are_distinct_edges_of_the_right_rows_and_uniform():

@@ -9,15 +9,15 @@ from playwright.sync_api import sync_playwright
 from sklearn.metrics import confusion_matrix, log_loss
 
 from tabgraph.config import make_settings
+from tabgraph.model.model import Model
+from tabgraph.pipeline.assemble import assemble
+from tabgraph.pipeline.graph import build_graph
+from tabgraph.pipeline.ingest import ingest
+from tabgraph.pipeline.plan import chosen_models
+from tabgraph.pipeline.train import train_gcn, train_table2graph
+from tabgraph.recommend.training import train_recommender
 from tabgraph.report.page import write_report
 from tabgraph.report.run import RunFacts
-from tabgraph.stages.assemble import assemble
-from tabgraph.stages.graph import build_graph
-from tabgraph.stages.ingest import ingest
-from tabgraph.stages.plan import chosen_models
-from tabgraph.stages.recommender import train_recommender
-from tabgraph.stages.train import train_gcn, train_table2graph
-from tabgraph.trained.model import Model
 
 MARKUP = "</title></svg><img src=x onerror=alert(1)><script>alert(1)</script>"
 SHORT_MARKUP = '"><hr>{{7*7}}'

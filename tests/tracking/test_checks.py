@@ -3,7 +3,7 @@ import json
 import polars as pl
 import pytest
 
-from tabgraph.config.operations import CheckSettings
+from tabgraph.config.run import CheckSettings
 from tabgraph.tracking.checks import Profile, compare, profile
 
 

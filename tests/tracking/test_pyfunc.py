@@ -11,8 +11,8 @@ import requests
 from polars.testing import assert_frame_equal
 
 from tabgraph.config import make_settings
-from tabgraph.services.tether import free_port
-from tabgraph.stages.fit import fit
+from tabgraph.pipeline.fit import fit
+from tabgraph.runtime.tether import free_port
 from tabgraph.tracking.packaging import package
 
 WITHOUT_TRAINING_LIBRARIES = """
@@ -20,7 +20,7 @@ import sys, mlflow, pandas
 sys.modules |= dict.fromkeys(["boto3", "dask", "distributed", "optuna", "prefect", "psycopg"])
 model = mlflow.pyfunc.load_model(sys.argv[1])
 model.predict(pandas.DataFrame({"spend": [1], "visits": [2], "plan": ["basic"]}))
-print(sys.modules["tabgraph.trained.model"].__file__)
+print(sys.modules["tabgraph.model.model"].__file__)
 """
 ROWS = pl.DataFrame(
     {

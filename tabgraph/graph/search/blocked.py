@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tabgraph.data.rows import spans
 from tabgraph.files import load_arrays, save_arrays
 from tabgraph.graph.origins import may_see
 from tabgraph.graph.search.index import Index, Neighbours
-from tabgraph.table.rows import spans
 
 MOST_ROWS = 1_000_000  # The work is quadratic: beyond this, the index on the CPU does far less.
 CELLS_AT_A_TIME = 2**27

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tabgraph.data.rows import spans, subset
 from tabgraph.files import array_writer, load_arrays
-from tabgraph.graph.partitions import thread_count
 from tabgraph.graph.search.sketch import choose_basis, sketch
 from tabgraph.graph.search.tiles import TILE, as_tiles
-from tabgraph.table.rows import spans, subset
+from tabgraph.runtime.threads import thread_count
 
 ONE_CELL = 2_000  # Up to so many rows, comparing every pair is the quickest search.
 ROWS_PER_CENTRE = 16

@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from tabgraph.data.rows import spans, subset
 from tabgraph.files import atomic, load_arrays, save_arrays, write_array
 from tabgraph.graph.origins import Origins
-from tabgraph.graph.partitions import on_threads
 from tabgraph.graph.search.cells import Cells, write_cells
 from tabgraph.graph.search.reach import Goal, borders
 from tabgraph.graph.search.scan import (
@@ -22,7 +22,7 @@ from tabgraph.graph.search.scan import (
     scan_exactly,
 )
 from tabgraph.graph.search.sketch import sketch
-from tabgraph.table.rows import spans, subset
+from tabgraph.runtime.threads import on_threads
 
 EVERYWHERE = Reach(np.inf, EXACT)
 ROUGH_REACH = Reach(0.35, 0.9)

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from tabgraph.data.rows import spans
 from tabgraph.files import array_writer, load_arrays, save_arrays
-from tabgraph.graph.partitions import Mapper
 from tabgraph.graph.search.index import Index, Neighbours
 from tabgraph.graph.search.tiles import TILE
-from tabgraph.progress import Progress
-from tabgraph.table.rows import spans
+from tabgraph.runtime.progress import Progress
+from tabgraph.runtime.threads import Mapper
 
 TILES_IN_A_PARTITION = (128, 2_048)  # the least and the most
 

@@ -6,7 +6,7 @@ A distance there is never more than the true one, so it can rule most rows out.
 import numba
 import numpy as np
 
-from tabgraph.table.rows import subset
+from tabgraph.data.rows import subset
 
 WIDTHS = (12, 16, 24, 32, 48, 64, 96, 128)
 LEAST_DIMENSIONS = 64

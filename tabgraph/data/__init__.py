@@ -1,0 +1,1 @@
+"""What a table means: its columns, its task, its encoding as arrays, and its folds."""

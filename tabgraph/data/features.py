@@ -1,0 +1,157 @@
+"""The numbers and categories that each kind of column gives, row by row."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from tabgraph.config.section import Section
+from tabgraph.config.data import Kind
+from tabgraph.data.values.spelling import Spelling
+from tabgraph.data.values.text import TRUTH, VALUE, apply, as_text, canonical_text, folded_text
+from tabgraph.errors import InputError
+
+Role = Literal["feature", "key", "group", "time", "weight"]
+WORD_BUCKETS = 16
+CHARACTERS_READ = 5_000
+_DAY = 86_400
+_WIDTHS = {"number": 1, "boolean": 1, "date": 5, "datetime": 8, "time": 3, "text": 2 + WORD_BUCKETS}
+
+
+class Column(Section):
+    name: str
+    kind: Kind
+    role: Role = "feature"
+    spelling: Spelling = Spelling(type="verbatim")
+    digits: int = 0  # of a code with leading zeros, which a number that stands for it has lost
+    reason: str = ""  # why the column is left out
+
+    @property
+    def width(self) -> int:
+        """How many numbers it gives. The time that splits the rows gives no trend."""
+        return _WIDTHS.get(self.kind, 0) - (
+            self.role == "time" and self.kind in ("date", "datetime")
+        )
+
+    @property
+    def is_category(self) -> bool:
+        return self.kind in ("category", "code")
+
+    def numbers(self, series: pl.Series) -> np.ndarray:
+        """An array of shape (width, rows), or (rows,) for a single number."""
+        if self.kind == "number":
+            return self.values(series)
+        if self.kind == "boolean":
+            return _truths(series)
+        if self.kind == "text":
+            return _word_features(series)
+        seconds = self.values(series)
+        if self.kind == "time":
+            return np.array(_clock_features(seconds))
+        clock = _clock_features(seconds) if self.kind == "datetime" else []
+        trend = [] if self.role == "time" else [seconds / _DAY]
+        if self.kind == "date":
+            trend = [np.floor(days) for days in trend]
+        return np.array([*trend, *_calendar_features(seconds), *clock])
+
+    def values(self, series: pl.Series) -> np.ndarray:
+        """The column as floats: numbers as they are, dates and times in seconds."""
+        dtype = series.dtype
+        dated = self.kind in ("date", "datetime", "time")
+        if dtype.is_numeric() and not dated:
+            return series.cast(pl.Float64).to_numpy()
+        if not (dtype.is_temporal() or dtype == pl.Boolean):
+            series = self.spelling.widened().read(_texts(series))
+        if series.dtype.is_temporal() != dated and series.dtype != pl.Duration:
+            raise InputError(f"Column {self.name!r} must hold {self.kind}s, not {dtype}.")
+        return as_floats(series)
+
+
+def as_floats(series: pl.Series) -> np.ndarray:
+    if series.dtype == pl.Time:
+        return series.to_physical().to_numpy() / 1e9
+    if series.dtype.is_temporal():
+        unit = (
+            VALUE.dt.total_microseconds() if series.dtype == pl.Duration else VALUE.dt.epoch("us")
+        )
+        return apply(unit, series).to_numpy() / 1e6
+    return series.cast(pl.Float64).to_numpy()
+
+
+def category_texts(columns: Sequence[Column], given: Sequence[pl.Series]) -> pl.DataFrame:
+    """Each column in its canonical spelling."""
+    texts = [_texts(series) for series in given]
+    folding = [i for i, column in enumerate(columns) if column.kind == "category"]
+    if folding and len(texts[0]) < 1_000:
+        # One query for all: with few rows, starting it is the whole cost.
+        rows, stacked = len(texts[0]), texts[folding[0]].clear()
+        for i in folding:
+            stacked.append(texts[i])
+        stacked = folded_text(stacked.rechunk())
+        for place, i in enumerate(folding):
+            texts[i] = stacked.slice(place * rows, rows)
+    else:
+        for i in folding:
+            texts[i] = folded_text(texts[i])
+    for i, column in enumerate(columns):
+        if column.kind == "code":
+            texts[i] = canonical_text(texts[i])
+        if column.digits:
+            padded = pl.when(VALUE.str.contains("^[0-9]+$")).then(VALUE.str.zfill(column.digits))
+            texts[i] = apply(padded.otherwise(VALUE), texts[i])
+        if words := column.spelling.missing:
+            absent = folded_text(pl.Series(words)).drop_nulls().to_list()
+            texts[i] = apply(pl.when(~VALUE.is_in([*words, *absent])).then(VALUE), texts[i])
+    return pl.DataFrame([text.alias(c.name) for text, c in zip(texts, columns, strict=True)])
+
+
+def _texts(series: pl.Series) -> pl.Series:
+    try:
+        return as_text(series)
+    except pl.exceptions.PolarsError:
+        raise InputError(f"Column {series.name!r} cannot hold {series.dtype}.") from None
+
+
+def _truths(series: pl.Series) -> np.ndarray:
+    """Like a category never seen before, a word that is neither true nor false is missing."""
+    if series.dtype == pl.Boolean:
+        return as_floats(series)
+    texts = _texts(series)
+    if len(texts) < 100:
+        words = ((text or "").strip().lower().removesuffix(".0") for text in texts.to_list())
+        return np.array([TRUTH.get(word, np.nan) for word in words])
+    truths = VALUE.replace_strict(TRUTH, default=None, return_dtype=pl.Float64)
+    return apply(truths, folded_text(texts)).to_numpy()
+
+
+def _calendar_features(seconds: np.ndarray) -> list[np.ndarray]:
+    days = np.floor(seconds / _DAY)
+    dates = np.nan_to_num(days).astype("datetime64[D]")
+    day_of_month = (dates - dates.astype("datetime64[M]")).astype(float) + 0 * days
+    return [*_on_circle(days / 365.2425), (days + 3) % 7, day_of_month]
+
+
+def _clock_features(seconds: np.ndarray) -> list[np.ndarray]:
+    share = seconds % _DAY / _DAY
+    return [share * 24, *_on_circle(share)]
+
+
+def _on_circle(turns: np.ndarray) -> list[np.ndarray]:
+    """So that December lies beside January, and 23:59 beside midnight."""
+    angle = 2 * np.pi * (turns % 1)
+    return [np.sin(angle).round(9), np.cos(angle).round(9)]
+
+
+def _word_features(series: pl.Series) -> np.ndarray:
+    """Length, word count, and a signed hash of the words: a random projection of their counts."""
+    from sklearn.feature_extraction.text import HashingVectorizer
+
+    texts = folded_text(apply(VALUE.str.head(CHARACTERS_READ), _texts(series))).alias("text")
+    features = np.empty((2 + WORD_BUCKETS, len(texts)))
+    features[0] = np.log1p(texts.str.len_chars().to_numpy().astype(float))
+    features[1] = np.log1p(texts.str.count_matches(r"\S+").to_numpy().astype(float))
+    if len(texts):
+        words = HashingVectorizer(n_features=WORD_BUCKETS, lowercase=False)
+        features[2:] = words.transform(texts.fill_null("").to_list()).toarray().T
+    return features

@@ -1,0 +1,64 @@
+"""What a row is known by, apart from its features and before any statistic is fitted."""
+
+import numpy as np
+import polars as pl
+
+from tabgraph.config.data import DataSettings
+from tabgraph.data.digest import digest_rows, digest_text, number_words
+from tabgraph.data.names import fold
+from tabgraph.data.schema import Features, Schema, canonical_text
+from tabgraph.errors import InputError
+
+COPIES_KEPT_TOGETHER = 4
+
+
+def identify(
+    frame: pl.DataFrame, features: Features, schema: Schema, data: DataSettings
+) -> dict[str, np.ndarray]:
+    """The `group`, `time`, `key` and `digest` of each row, from the columns that the frame has."""
+    height, present = frame.height, set(frame.columns)
+    group, time = np.zeros(height, np.uint64), np.full(height, np.nan)
+    if data.group and data.group in present:
+        group = digest_text(canonical_text(frame.get_column(data.group)))
+    if data.time and data.time in present:
+        time = schema.times(frame)
+
+    shown = next((name for name in (data.key, *schema.carried) if name in present), None)
+    keys = canonical_text(frame.get_column(shown)) if shown else pl.repeat("", height, eager=True)
+    if data.key and shown == data.key:
+        if keys.has_nulls():
+            raise InputError(f"Every row needs a key, but column {data.key!r} has gaps.")
+        digest = digest_text(keys)
+    else:
+        digest = _digest_features(features, time, schema)
+    key = keys.fill_null("").cast(pl.Binary).to_numpy() if shown else np.zeros(height, "S1")
+    return {"group": group, "time": time, "key": key.astype("S"), "digest": digest}
+
+
+def _digest_features(features: Features, time: np.ndarray, schema: Schema) -> np.ndarray:
+    names = digest_text([fold(column.name) for column in schema.columns])
+    return (
+        digest_rows(
+            np.ascontiguousarray(number_words(features.numbers)), names[schema.number_columns]
+        )
+        + digest_rows(np.ascontiguousarray(features.digests), names[schema.category_columns])
+        + digest_rows(number_words(time[:, None]), np.ones(1, np.uint64))
+    )
+
+
+def identities(digests: np.ndarray, data: DataSettings) -> np.ndarray:
+    """The digests of a whole table, with one of its own for each keyless copy beyond the first few.
+
+    Accidental duplicates then share a side of the split, while a table of few distinct rows,
+    each seen many times, still has each of them on every side.
+    """
+    if data.key:
+        return digests
+    ordered, few = np.sort(digests), COPIES_KEPT_TOGETHER
+    crowded = pl.Series(ordered[few:][ordered[few:] == ordered[:-few]]).unique()
+    rows = pl.Series(digests).is_in(crowded.implode()).arg_true().to_numpy()
+    rows = rows[np.argsort(digests[rows], kind="stable")]
+    copy = (np.arange(len(rows)) - np.searchsorted(digests[rows], digests[rows])).astype(np.uint64)
+    own = digests.copy()
+    own[rows] += digest_rows((copy * (copy >= few))[:, None], np.ones(1, np.uint64))
+    return own

@@ -1,0 +1,153 @@
+"""Telling what a column is from its type, its name and its first rows."""
+
+import re
+from collections.abc import Mapping
+
+import polars as pl
+
+from tabgraph.config.data import Kind
+from tabgraph.data.features import Column, Role
+from tabgraph.data.values.spelling import Spelling, check_lengths
+from tabgraph.data.values.text import are_booleans, as_text, case_matters, folded_text
+
+SAMPLE_ROWS = 10_000
+FEWEST_IDS = 20
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(u?uid|id))$|[a-z]I[dD]$|(?i:^id[\W_])|^Unnamed: 0$")
+_ARRAY_NAME = re.compile(r"x\d*", re.IGNORECASE)
+_SPELT_KINDS: dict[str, Kind] = {
+    "integer": "number",
+    "number": "number",
+    "boolean": "boolean",
+    "date": "date",
+    "datetime": "datetime",
+    "time": "time",
+}
+_SPELLINGS = {kind: Spelling.model_validate({"type": kind}) for kind in _SPELT_KINDS}
+
+
+def infer_columns(
+    table: pl.LazyFrame,
+    spellings: Mapping[str, Spelling],
+    kinds: Mapping[str, Kind],
+    roles: Mapping[str, Role],
+) -> list[Column]:
+    """Describe every column. `kinds` and `roles` are the user's choices."""
+    sample = table.head(SAMPLE_ROWS).collect()
+    check_lengths(sample)
+    columns: list[Column] = []
+    for series in sample.get_columns():
+        name = series.name
+        column = _by_type(series, spellings.get(name))
+        if name in roles:
+            column = _with_role(column, roles[name])
+        elif name in kinds:
+            column = _with_kind(column, kinds[name])
+        elif column.kind == "category":
+            column = _by_words(column, series)
+        elif column.kind == "number" and (not columns or _ID_NAME.search(name)):
+            column = _by_integers(column, series)
+        columns.append(column)
+    if len(sample) == SAMPLE_ROWS:
+        columns = _confirmed(table, columns, {*kinds, *roles})
+    return columns
+
+
+def _by_type(series: pl.Series, spelling: Spelling | None) -> Column:
+    name, dtype = series.name, series.dtype
+    if dtype == pl.Null or (spelling and spelling.type == "empty"):
+        return Column(name=name, kind="ignored", reason="it has no values")
+    if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
+        return Column(name=name, kind="ignored", reason=f"it holds {dtype.base_type()} values")
+    if spelling:
+        return Column(
+            name=name, kind=_SPELT_KINDS.get(spelling.type, "category"), spelling=spelling
+        )
+    number = dtype.is_numeric() or dtype == pl.Duration
+    kind = _SPELT_KINDS.get("number" if number else dtype.base_type().__name__.lower())
+    if kind:
+        return Column(name=name, kind=kind, spelling=_SPELLINGS[kind])
+    return Column(name=name, kind="category", spelling=Spelling(type="text"))
+
+
+def _with_role(column: Column, role: Role) -> Column:
+    dated = role == "time" and column.kind in ("date", "datetime")
+    kind = "id" if role == "key" else column.kind if dated else "ignored"
+    return column.model_copy(update={"kind": kind, "role": role})
+
+
+def _with_kind(column: Column, kind: Kind) -> Column:
+    spelling = column.spelling
+    read_as = {_SPELT_KINDS.get(spelling.type), kind}
+    words_of_truth = kind == "boolean" and spelling.is_words
+    if len(read_as) > 1 and read_as != {"date", "datetime"} and not words_of_truth:
+        words = Spelling(type="verbatim" if kind == "code" else "text", missing=spelling.missing)
+        spelling = _SPELLINGS.get(kind, words)
+    return Column(name=column.name, kind=kind, spelling=spelling)
+
+
+def _by_integers(column: Column, series: pl.Series) -> Column:
+    """Whole numbers are an id when named as one, or when the first column counts the rows."""
+    values = series.alias("value").drop_nulls().drop_nans()
+    if not values.dtype.is_numeric() or values.is_empty() or (values % 1 != 0).any():
+        return column
+    distinct = values.n_unique()
+    if _ID_NAME.search(column.name):
+        return _as_id(column) if distinct >= 0.95 * len(values) else _with_kind(column, "category")
+    counts_rows = distinct == len(series) >= FEWEST_IDS and not _ARRAY_NAME.fullmatch(column.name)
+    low, high = values.sort()[0], values.sort()[-1]
+    if counts_rows and values.dtype.is_integer() and low in (0, 1) and high - low + 1 == distinct:
+        return _as_id(column)
+    return column
+
+
+def _by_words(column: Column, series: pl.Series) -> Column:
+    texts = as_text(series).alias("text").drop_nulls()
+    spellings = texts.unique()
+    folded = folded_text(spellings).drop_nulls().unique()
+    if len(folded) <= 12 and are_booleans(folded):
+        return _with_kind(column, "boolean")
+    if len(folded) >= FEWEST_IDS or (len(folded) > 2 and _ID_NAME.search(column.name)):
+        spaces, lengths = (
+            folded.str.count_matches(" ").to_numpy(),
+            folded.str.len_chars().to_numpy(),
+        )
+        share = len(spellings) / len(texts)
+        if lengths.max() > 200 and share > 0.5:
+            return _with_kind(column, "text")
+        if share >= 0.95 and (spaces.mean() < 0.5 or _ID_NAME.search(column.name)):
+            return _as_id(column)
+        if share > 0.5 and spaces.mean() >= 1:
+            return _with_kind(column, "text")
+    if case_matters(spellings):
+        return _with_kind(column, "code")
+    if len(folded) and folded.str.contains("^[0-9]+$").all():
+        widths = folded.str.len_bytes().unique()
+        if len(widths) == 1:
+            return column.model_copy(update={"digits": widths.item()})
+    return column
+
+
+def _as_id(column: Column) -> Column:
+    return column.model_copy(update={"kind": "id", "reason": "it names rows"})
+
+
+def _confirmed(table: pl.LazyFrame, columns: list[Column], chosen: set[str]) -> list[Column]:
+    """Check guesses on all rows: later ones may repeat an "id", or add a third word to two."""
+    types = table.collect_schema()
+    doubts = {}
+    for i, column in enumerate(columns):
+        if column.name in chosen:
+            continue
+        if column.kind == "id":
+            doubts[str(i)] = pl.nth(i).approx_n_unique() < 0.9 * pl.nth(i).count()
+        elif column.kind == "boolean" and types[column.name] != pl.Boolean:
+            doubts[str(i)] = pl.nth(i).unique().implode()
+    if not doubts:
+        return columns
+    for answer in table.select(**doubts).collect().get_columns():
+        i, found = int(answer.name), answer.item()
+        column = columns[i]
+        if found if column.kind == "id" else not are_booleans(folded_text(found).drop_nulls()):
+            plain = types[column.name].is_numeric() and not _ID_NAME.search(column.name)
+            columns[i] = _with_kind(column, "number" if plain else "category")
+    return columns

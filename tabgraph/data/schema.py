@@ -1,0 +1,197 @@
+"""What each column of a table is, and the features that it gives."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from tabgraph.config.read import ReadSettings
+from tabgraph.config.section import Section
+from tabgraph.config.data import DataSettings, Kind
+from tabgraph.data.digest import digest_columns
+from tabgraph.data.features import Column, Role, as_floats, category_texts
+from tabgraph.data.kinds import infer_columns
+from tabgraph.data.names import check_width, require, respellings
+from tabgraph.data.values.spelling import Spelling, typed
+from tabgraph.data.values.survey import survey
+from tabgraph.data.values.text import as_text, canonical_text
+from tabgraph.errors import InputError
+
+__all__ = ["Column", "Features", "Schema", "canonical_text", "infer_schema", "time_values"]
+
+
+@dataclass(frozen=True)
+class Features:
+    numbers: np.ndarray  # (rows, numbers), NaN for missing
+    categories: pl.DataFrame  # text, null for missing; no rows if there are no columns
+
+    @cached_property
+    def digests(self) -> np.ndarray:
+        """(rows, categories)."""
+        return digest_columns(self.categories, len(self.numbers))
+
+
+class Schema(Section):
+    """Types and spellings only. Whatever is fitted to the values belongs to the encoder."""
+
+    columns: tuple[Column, ...]  # all but the target, in input order
+    target: Column | None = None
+    target_position: int = 0
+    missing_codes: tuple[float, ...] = ()
+
+    @cached_property
+    def number_columns(self) -> list[int]:
+        """For each number, the position of the column that it comes from."""
+        return [i for i, column in enumerate(self.columns) for _ in range(column.width)]
+
+    @cached_property
+    def category_columns(self) -> list[int]:
+        return [i for i, column in enumerate(self.columns) if column.is_category]
+
+    @cached_property
+    def required(self) -> list[str]:
+        """The columns that a prediction reads."""
+        return [column.name for column in self.columns if column.width or column.is_category]
+
+    @cached_property
+    def carried(self) -> list[str]:
+        """The key and id columns, which are copied into predictions."""
+        return [column.name for column in self.columns if column.kind == "id"]
+
+    @cached_property
+    def all_columns(self) -> list[Column]:
+        """With the target in its place."""
+        columns = list(self.columns)
+        if self.target:
+            columns.insert(self.target_position, self.target)
+        return columns
+
+    @cached_property
+    def spellings(self) -> dict[str, Spelling]:
+        """How later files are read, for the columns whose values are used."""
+        used = {*self.required, *(c.name for c in self.columns if c.role in ("time", "weight"))}
+        return {c.name: c.spelling.widened() for c in self.columns if c.name in used}
+
+    def features(self, frame: pl.DataFrame) -> Features:
+        """Each row's features, which depend on that row alone."""
+        given = {series.name: series for series in frame.get_columns()}
+        if not all(name in given for name in self.required):
+            given = {series.name: series for series in self.matched(frame).get_columns()}
+        # Filled column by column, so each is one contiguous copy.
+        numbers = np.empty((len(self.number_columns), frame.height))
+        for column, start, end in self._slots:
+            numbers[start:end] = column.numbers(given[column.name])
+            if self.missing_codes and column.kind == "number":
+                numbers[start, np.isin(numbers[start], self.missing_codes)] = np.nan
+        categories = [self.columns[i] for i in self.category_columns]
+        return Features(numbers.T, category_texts(categories, [given[c.name] for c in categories]))
+
+    def matched(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """The frame with its columns named as in training. A missing one is an error."""
+        return frame.rename(self.renames(frame.columns))
+
+    def renames(self, names: list[str]) -> dict[str, str]:
+        renames = respellings(names, (column.name for column in self.all_columns))
+        require([renames.get(name, name) for name in names], self.required, "needed by the model")
+        return renames
+
+    def typed(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Any of the columns, with their text read as numbers and dates as in training."""
+        renames = respellings(frame.columns, (column.name for column in self.all_columns))
+        return typed(frame.rename(renames), self.spellings)
+
+    def times(self, frame: pl.DataFrame) -> np.ndarray:
+        """`time_values` of the time column, read by its saved spelling."""
+        column = next(column for column in self.columns if column.role == "time")
+        return time_values(self.typed(frame[column.name].to_frame()).to_series())
+
+    @cached_property
+    def _slots(self) -> list[tuple[Column, int, int]]:
+        ends = np.cumsum([column.width for column in self.columns]).tolist()
+        return [
+            (c, end - c.width, end) for c, end in zip(self.columns, ends, strict=True) if c.width
+        ]
+
+
+def infer_schema(
+    table: pl.LazyFrame,
+    data: DataSettings,
+    read: ReadSettings | None = None,
+    spellings: Mapping[str, Spelling] | None = None,
+) -> Schema:
+    """Describe a table. `spellings` are those by which its file has already been read."""
+    names = table.collect_schema().names()
+    check_width(len(names))
+    check_names(names, data)
+    kinds, spellings = chosen_kinds(data), dict(spellings or {})
+    unread = {n: kinds.get(n) for n in names if n not in spellings and n != data.target}
+    spellings |= survey(table, unread, read or ReadSettings())
+    roles = _roles(data)
+    if data.target:
+        kinds[data.target] = "ignored"
+    columns = infer_columns(table, spellings, kinds, roles)
+    target, position = None, 0
+    if data.target:
+        position = names.index(data.target)
+        spelling = spellings.get(data.target, Spelling(type="verbatim"))
+        target = columns.pop(position).model_copy(update={"spelling": spelling})
+    schema = Schema(
+        columns=tuple(columns),
+        target=target,
+        target_position=position,
+        missing_codes=data.missing_codes or (),
+    )
+    if not schema.required:
+        raise InputError(
+            "The table has no column to learn from: each is the target, an id, empty or ignored. "
+            "data.kinds makes a column a feature."
+        )
+    return schema
+
+
+def chosen_kinds(data: DataSettings) -> dict[str, Kind]:
+    """The kinds that the settings give or imply."""
+    kinds: dict[str, Kind] = {**data.kinds, **dict.fromkeys(data.ignore, "ignored")}
+    implied: dict[str | None, Kind] = {data.key: "id", data.group: "id", data.weight: "number"}
+    return kinds | {name: kind for name, kind in implied.items() if name}
+
+
+def named_columns(data: DataSettings) -> dict[str, list[str]]:
+    """The columns that each setting names."""
+    single = {role: getattr(data, role) for role in ("target", "key", "group", "time", "weight")}
+    named = {role: [name] for role, name in single.items() if name is not None}
+    return named | {"ignore": list(data.ignore), "kinds": list(data.kinds)}
+
+
+def check_names(names: list[str], data: DataSettings) -> None:
+    for setting, columns in named_columns(data).items():
+        require(names, columns, f"data.{setting}")
+        if setting not in ("target", "kinds") and data.target in columns:
+            raise InputError(
+                f"Column {data.target!r} is the target, so it cannot be data.{setting}."
+            )
+
+
+def time_values(series: pl.Series) -> np.ndarray:
+    """Numbers as they are, dates in seconds. Every row must have one."""
+    if not (series.dtype.is_numeric() or series.dtype.is_temporal()):
+        cells = as_text(series).to_frame()
+        spellings = survey(cells.lazy(), {series.name: None}, ReadSettings())
+        series = typed(cells, spellings).to_series()
+    if series.dtype in (pl.String, pl.Boolean) and series.null_count() < len(series):
+        raise InputError(
+            f"The time column {series.name!r} must hold dates or numbers, "
+            f"not {series.first(ignore_nulls=True)!r:.60}."
+        )
+    values = as_floats(series)
+    if not np.isfinite(values).all():
+        raise InputError(f"Every row needs a time, but column {series.name!r} has gaps.")
+    return values
+
+
+def _roles(data: DataSettings) -> dict[str, Role]:
+    """A column with two roles keeps the one that decides how it is read."""
+    roles: tuple[Role, ...] = ("group", "weight", "key", "time")
+    return {getattr(data, role): role for role in roles if getattr(data, role)}

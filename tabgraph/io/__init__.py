@@ -1,0 +1,1 @@
+"""Sources, formats and writing: from bytes to a typed frame, and back."""

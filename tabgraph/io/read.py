@@ -1,0 +1,50 @@
+"""Reading a table from a file, a folder or a glob of partitions."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from tabgraph.config import make_settings
+from tabgraph.config.read import ReadSettings
+from tabgraph.config.data import DataSettings, Kind
+from tabgraph.data.features import as_floats
+from tabgraph.data.schema import Schema, infer_schema
+from tabgraph.data.target import check_missing_codes
+from tabgraph.errors import InputError
+from tabgraph.io.formats.files import table_files
+from tabgraph.io.formats.source import Source
+from tabgraph.io.frames import to_frame
+
+__all__ = ["read_table", "scan_table", "scan_with_schema", "table_files", "to_frame"]
+
+
+def read_table(
+    path: str | Path, *, kinds: Mapping[str, Kind] | None = None, **settings: Any
+) -> pl.DataFrame:
+    """Read a table into typed columns. Takes `data.kinds`, and each `read` setting by its name."""
+    given = make_settings({"read": settings, "data": {"kinds": kinds or {}}})
+    return Source(path, given.read, given.data).read(eager=True)[0].collect()
+
+
+def scan_table(
+    path: str | Path, settings: ReadSettings, schema: Schema | None = None
+) -> pl.LazyFrame:
+    """A table that is checked but need not fit in memory. A `schema` decides names and types."""
+    return Source(path, settings, DataSettings(), schema).read()[0]
+
+
+def scan_with_schema(
+    path: str | Path, settings: ReadSettings, data: DataSettings
+) -> tuple[pl.LazyFrame, Schema]:
+    """A table to train on, and a schema that remembers how its file spells numbers and dates."""
+    rows, spellings = Source(path, settings, data).read()
+    if rows.head(1).collect().is_empty():
+        raise InputError(f"{str(path)!r} has the names of columns, but no rows.")
+    schema = infer_schema(rows, data, settings, spellings)
+    # Where the task is not given, inferring the target makes this check.
+    if data.target and data.task and rows.collect_schema()[data.target].is_numeric():
+        values = rows.select(pl.nth(schema.target_position)).collect().to_series()
+        check_missing_codes(data.target, as_floats(values), data)
+    return rows, schema

@@ -1,0 +1,163 @@
+"""The one training loop."""
+
+import copy
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tabgraph.config.models import TrainingSettings
+from tabgraph.data.rows import spans
+from tabgraph.files import atomic
+
+CHECKPOINT_SECONDS = 20.0
+AVERAGE_EVERY = 4
+PATIENCE = 4
+RUN, WINDOW = 1_024, 2**21  # rows
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch, and give the caller's random state back afterwards."""
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        yield
+
+
+@dataclass
+class History:
+    train_loss: list[float] = field(default_factory=list)
+    valid_loss: list[float] = field(default_factory=list)
+    seconds: float = 0.0
+    best: dict[str, Tensor] = field(default_factory=dict)
+
+
+def train(
+    network: nn.Module,
+    batch_loss: Callable[[np.ndarray], Tensor],
+    validate: Callable[[Any], float],
+    examples: np.ndarray,
+    settings: TrainingSettings,
+    seed: int,
+    checkpoint: Path | None = None,
+    seconds: float = math.inf,
+    progress: Callable[[float], None] = lambda done: None,
+) -> dict[str, list[float]]:
+    """Train on batches of `examples`, and leave `network` with its best weights, ready to predict.
+
+    Training runs in rounds. After each, `validate` scores a running average of the weights (lower
+    is better; NaN if there is nothing to score), and rounds that bring nothing end the training.
+    A run that resumes from `checkpoint` ends with the same weights. When `seconds` is too short
+    for all steps, the learning rate follows the clock instead. Returns the learning curves.
+    """
+    assert settings.epochs and settings.batch_size
+    size = min(settings.batch_size, len(examples))
+    steps = math.ceil(settings.epochs * len(examples) / size)
+    rounds = min(steps, count_rounds(settings.epochs))
+    average = copy.deepcopy(network).requires_grad_(False)
+    optimiser = torch.optim.AdamW(
+        network.parameters(), weight_decay=settings.weight_decay, fused=True
+    )
+    parts: dict[str, Any] = {"network": network, "average": average, "optimiser": optimiser}
+    history = History()
+    if checkpoint and checkpoint.exists():
+        saved = torch.load(checkpoint, "cpu", weights_only=True)
+        history = History(**saved.pop("history"))
+        for name, state in saved.items():
+            parts[name].load_state_dict(state)
+
+    saved_at = time.monotonic()
+    start = saved_at - history.seconds
+    batches = _Batches(examples, size, seed)
+    weights: list[Tensor] = list(network.parameters())
+    averaged: list[Tensor] = list(average.parameters())
+    for number in range(len(history.valid_loss), rounds):
+        network.train()
+        losses: list[Tensor] = []
+        with seeded(seed * rounds + number):
+            for step in range(steps * number // rounds, steps * (number + 1) // rounds):
+                used = (time.monotonic() - start) / seconds
+                if used >= 1 and losses:
+                    break
+                # The clock takes over late, so that a limit with room to spare changes nothing.
+                done = min(max((step + 0.5) / steps, 2 * used - 1), 1)
+                optimiser.param_groups[0]["lr"] = _learning_rate(settings, step, steps, done)
+                loss = batch_loss(batches[step])
+                optimiser.zero_grad()
+                loss.backward()
+                optimiser.step()
+                losses.append(loss.detach())
+                if step % AVERAGE_EVERY == 0:
+                    with torch.no_grad():  # remembers about the last tenth of the steps so far
+                        torch._foreach_lerp_(
+                            averaged, weights, min(1, 10 * AVERAGE_EVERY / (step + 1))
+                        )
+                    progress(done)
+        for mine, theirs in zip(average.buffers(), network.buffers(), strict=True):
+            mine.copy_(theirs)
+        score = validate(average.eval())
+        if not score > min(history.valid_loss, default=math.inf):
+            history.best = copy.deepcopy(average.state_dict())
+        history.train_loss.append(float(torch.stack(losses).mean()))
+        history.valid_loss.append(score)
+        history.seconds = time.monotonic() - start
+        if history.seconds >= seconds or _has_stalled(history.valid_loss):
+            break
+        if checkpoint and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
+            states = {name: part.state_dict() for name, part in parts.items()}
+            with atomic(checkpoint) as draft, draft.open("wb") as file:
+                torch.save(states | {"history": vars(history)}, file)
+            saved_at = time.monotonic()
+
+    network.load_state_dict(history.best)
+    network.eval().zero_grad()
+    progress(1)
+    curves = {"train_loss": history.train_loss, "valid_loss": history.valid_loss}
+    return {name: curve for name, curve in curves.items() if not np.isnan(curve).any()}
+
+
+def count_rounds(epochs: float) -> int:
+    return int(np.clip(epochs, 4, 30))
+
+
+def _has_stalled(scores: list[float]) -> bool:
+    return len(scores) > PATIENCE and min(scores[-PATIENCE:]) > min(scores[:-PATIENCE])
+
+
+def _learning_rate(settings: TrainingSettings, step: int, steps: int, done: float) -> float:
+    """A short warm-up, a plateau, and a straight fall over the second half."""
+    assert settings.learning_rate
+    if settings.schedule == "constant":
+        return settings.learning_rate
+    return settings.learning_rate * min((step + 1) / min(0.05 * steps + 1, 50), 1, 2 * (1 - done))
+
+
+class _Batches:
+    """The examples of any step, from a fresh shuffle each epoch."""
+
+    def __init__(self, examples: np.ndarray, size: int, seed: int) -> None:
+        self.examples, self.size, self.seed = examples, size, seed
+        self.epoch, self.order = -1, examples
+
+    def __getitem__(self, step: int) -> np.ndarray:
+        epoch, place = divmod(step, len(self.examples) // self.size)
+        if epoch != self.epoch:
+            self.epoch = epoch
+            self.order = _shuffled(self.examples, np.random.default_rng([self.seed, epoch]))
+        return self.order[place * self.size : (place + 1) * self.size]
+
+
+def _shuffled(examples: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Runs of rows in random order, mixed within windows: only a window has to be in memory."""
+    runs = list(spans(len(examples), RUN))
+    order = np.concatenate([examples[runs[number]] for number in random.permutation(len(runs))])
+    for window in spans(len(order), WINDOW):
+        random.shuffle(order[window])
+    return order

@@ -1,0 +1,71 @@
+"""How the target varies with each category, from other rows' labels only.
+
+A free embedding of a rare category memorises its few rows. A rate that leaves the row out cannot.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tabgraph.data.rows import Rows
+
+FOLDS = 8
+SMOOTHINGS = (3.0, 30.0)
+MOST_OUTPUTS = 16
+MOST_ROWS = 2_000_000
+
+
+class CategoryRates(nn.Module):
+    """A training row reads the rates of the other folds: of other groups, or of earlier times."""
+
+    rates: Tensor
+
+    def __init__(self, levels: list[int], outputs: int, width: int) -> None:
+        super().__init__()
+        self.offsets = np.cumsum([0, *levels])[:-1]
+        # With two classes, one rate says it all.
+        self.measures = {2: 1}.get(outputs, outputs) if outputs <= MOST_OUTPUTS else 0
+        self.is_value = outputs == 1
+        size = self.measures * len(SMOOTHINGS)
+        self.register_buffer("rates", torch.zeros(sum(levels), size))
+        self.weight = nn.Parameter(0.3 * torch.randn(len(levels), size, width))
+        self.by_fold, self.time_cuts = torch.empty(0), np.empty(0)
+
+    def count(self, rows: Rows) -> None:
+        rows, levels = rows.sample(MOST_ROWS), len(self.rates)
+        if not self.rates.numel():
+            return
+        if not np.isnan(rows.time).any():
+            self.time_cuts = np.quantile(rows.time, np.arange(1, FOLDS) / FOLDS)
+        target = rows.target[:, None]
+        target = target if self.is_value else target == np.arange(self.measures)
+        centred = (target - target.mean(0)) / (target.std(0) + 0.1)
+        cells = (rows.codes + self.offsets + levels * self._folds(rows)[:, None]).ravel()
+        totals = np.stack(
+            [
+                np.bincount(cells, values.repeat(len(self.offsets)), FOLDS * levels)
+                for values in (np.ones(len(rows)), *centred.T)
+            ],
+            axis=1,
+        ).reshape(FOLDS, levels, -1)
+        others = (totals.cumsum(0) if len(self.time_cuts) else totals.sum(0)) - totals
+        self.rates[:], self.by_fold = self._smoothed(totals.sum(0)), self._smoothed(others)
+
+    def forward(self, rows: Rows) -> Tensor:
+        """(categories, rows, width)."""
+        index = torch.from_numpy(rows.codes + self.offsets).T
+        if self.training and len(self.by_fold):
+            rates = self.by_fold[torch.from_numpy(self._folds(rows)), index].to(self.rates.device)
+        else:
+            rates = self.rates[index]
+        return rates @ self.weight
+
+    def _folds(self, rows: Rows) -> np.ndarray:
+        if len(self.time_cuts):
+            return np.searchsorted(self.time_cuts, rows.time)
+        return (np.where(rows.group > 0, rows.group, rows.digest) % FOLDS).astype(np.int64)
+
+    def _smoothed(self, totals: np.ndarray) -> Tensor:
+        counts, sums = totals[..., :1], totals[..., 1:]
+        rates = [sums / (counts + prior) * np.log(2 * prior) for prior in SMOOTHINGS]
+        return torch.from_numpy(np.concatenate(rates, axis=-1)).float()

@@ -1,1 +1,0 @@
-"""The networks, their losses and the one training loop."""

@@ -1,1 +1,0 @@
-"""Items as nodes: the recommender."""

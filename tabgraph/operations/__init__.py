@@ -1,1 +1,0 @@
-"""Work on registered models and large tables. Flows and the CLI call it; it needs no Prefect."""

@@ -1,0 +1,68 @@
+"""A run's own copy of its table, so that every step sees the same rows and text is parsed once."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from tabgraph.config import Settings
+from tabgraph.data.schema import Schema, canonical_text
+from tabgraph.errors import InputError
+from tabgraph.io.ids import id_schema
+from tabgraph.io.selecting import rows_where
+from tabgraph.io.sources import training_rows
+from tabgraph.pipeline.workspace import fingerprint
+
+_SAMPLE_CELLS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    file: Path
+    schema: Schema
+    rows: int
+    content: str
+    """A fingerprint of the rows, whatever their order and the format that they came in."""
+    order: str
+
+    def scan(self) -> pl.LazyFrame:
+        return pl.scan_parquet(self.file, glob=False, hive_partitioning=False)
+
+    def take(self, positions: np.ndarray) -> pl.DataFrame:
+        """The rows at these positions, in the table's order."""
+        wanted = np.zeros(self.rows, bool)
+        wanted[positions] = True
+        return rows_where(self.scan(), pl.Series(wanted)).collect()
+
+    def sample(self) -> pl.DataFrame:
+        size = max(1_000, _SAMPLE_CELLS // (len(self.schema.columns) + 1))
+        return self.take(np.random.default_rng(0).choice(self.rows, min(size, self.rows), False))
+
+
+def take_snapshot(settings: Settings, removed: dict[str, pl.Series], scratch: Path) -> Snapshot:
+    (scratch / "source").mkdir()
+    ids = settings.recommender
+    given = id_schema(ids.user, ids.item) if ids.user and ids.item else None
+    rows, schema = training_rows(settings, scratch / "source", given)
+    file = scratch / "table.parquet"
+    without_removed(rows, removed).sink_parquet(file, compression="lz4", statistics=False)
+
+    table = pl.scan_parquet(file, glob=False, hive_partitioning=False)
+    # polars' hash changes between releases, which costs one needless run and nothing worse.
+    stable = table.with_columns((pl.selectors.categorical() | pl.selectors.enum()).cast(pl.String))
+    hashes = stable.select(pl.struct(pl.all()).hash()).collect().to_series().to_numpy()
+    if not len(hashes):
+        raise InputError("The table has no rows.")
+    content = fingerprint(hashes.sum(), len(hashes), table.collect_schema(), pl.__version__)
+    order = fingerprint(hashes @ np.arange(len(hashes), dtype=np.uint64))
+    return Snapshot(file, schema, len(hashes), content, order)
+
+
+def without_removed(table: pl.LazyFrame, removed: dict[str, pl.Series]) -> pl.LazyFrame:
+    for column, keys in removed.items():
+        if column not in table.collect_schema():
+            raise InputError(f"Rows were removed by the column {column!r}, which the table lacks.")
+        present = canonical_text(table.select(pl.selectors.by_name(column)).collect().to_series())
+        table = rows_where(table, ~present.is_in(keys.implode()).fill_null(False))
+    return table

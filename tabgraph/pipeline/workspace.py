@@ -1,0 +1,115 @@
+"""A model's folder of intermediate files, in which each stage's output is cached."""
+
+import hashlib
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+import tabgraph
+from tabgraph.config import Settings
+from tabgraph.runtime.console import say
+from tabgraph.runtime.environment import home
+from tabgraph.runtime.locks import is_locked, locked
+
+_IDLE_SECONDS = 30 * 86_400
+_LOCK = ".tabgraph-lock"
+
+
+def fingerprint(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
+
+
+def workspace_root(settings: Settings) -> Path:
+    return (settings.workspace or home() / "work").absolute()
+
+
+@dataclass(frozen=True)
+class Workspace:
+    folder: Path
+
+    @classmethod
+    def of(cls, settings: Settings, name: str) -> Self:
+        # The fingerprint keeps apart names that a file system would take for the same.
+        return cls(workspace_root(settings) / f"{name[:40]}-{fingerprint(name)[:8]}")
+
+    @property
+    def holdout(self) -> Path:
+        """The rows on which the champion passed the gate, for judging updates."""
+        return self.folder / "holdout.parquet"
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Keep out every other run of this model, and clear away what dead runs have left."""
+        with locked(self.folder / _LOCK, lambda: say("Waiting for another run of this model.")):
+            (self.folder / _LOCK).touch()
+            _remove(self.folder / "scratch")
+            _remove_idle(self.folder.parent)
+            try:
+                yield
+            finally:
+                _remove(self.folder / "scratch")
+
+    def scratch(self) -> Path:
+        """A new folder that lasts as long as the claim."""
+        (self.folder / "scratch").mkdir(parents=True, exist_ok=True)
+        return Path(tempfile.mkdtemp(dir=self.folder / "scratch"))
+
+    def cached(self, stage: str, inputs: object, compute: Callable[[Path], object]) -> Path:
+        """The folder that `compute` fills for these inputs, computed only if it is not there."""
+        done = self._output(stage, inputs)
+        if not done.exists():
+            attempt = self.attempt(stage, inputs)
+            compute(attempt)
+            attempt.rename(done)
+        return done
+
+    def attempt(self, stage: str, inputs: object) -> Path:
+        """The folder to work in, with what an interrupted attempt finished. Older ones go."""
+        partial = self._output(stage, inputs).with_suffix(".partial")
+        for stale in list(partial.parent.glob("*")):
+            if stale != partial:
+                _remove(stale)
+        partial.mkdir(parents=True, exist_ok=True)
+        for torn in list(partial.rglob(".writing-*")):
+            _remove(torn)
+        return partial
+
+    def clear(self) -> None:
+        self.holdout.unlink(missing_ok=True)
+        _remove(self.folder / "stages")
+
+    def is_empty(self) -> bool:
+        return not (self.holdout.exists() or (self.folder / "stages").exists())
+
+    def _output(self, stage: str, inputs: object) -> Path:
+        return self.folder / "stages" / stage / fingerprint(inputs, _code_version())
+
+
+def _remove_idle(root: Path) -> None:
+    for lock in root.glob(f"*/{_LOCK}"):
+        if lock.stat().st_mtime < time.time() - _IDLE_SECONDS and not is_locked(lock):
+            with locked(lock):
+                Workspace(lock.parent).clear()
+                _remove(lock.parent / "scratch")
+    for killed in root.glob("scoring-*/source"):
+        if killed.stat().st_mtime < time.time() - 2 * 86_400:
+            _remove(killed.parent)
+
+
+def _remove(folder: Path) -> None:
+    """Renamed first, so that a folder which is half deleted is never taken for a finished one."""
+    if folder.exists():
+        doomed = folder.with_name(f"removing-{time.time_ns()}")
+        shutil.rmtree(folder.rename(doomed), ignore_errors=True)
+
+
+@cache
+def _code_version() -> str:
+    sources = sorted(Path(tabgraph.__file__).parent.rglob("*.py"))
+    return fingerprint([file.read_bytes() for file in sources])

@@ -1,0 +1,1 @@
+"""The recommender: its pairs, its network, its training, its report and its estimator."""

@@ -1,0 +1,130 @@
+"""The recommender."""
+
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from tabgraph.config import make_settings
+from tabgraph.config.presets import Preset
+from tabgraph.config.recommender import Base
+from tabgraph.errors import InputError
+from tabgraph.io.frames import as_array, to_series
+from tabgraph.pipeline.summary import Summary
+from tabgraph.recommend.model import Recommender
+from tabgraph.recommend.training import train_recommender
+
+
+class ItemGraphRecommender(BaseEstimator):
+    """FISM or NAIS with a learned graph of items, trained on pairs of ids of any type.
+
+    `settings` takes any other `recommender` setting, such as `{"neighbours": 128}`.
+    """
+
+    def __init__(
+        self,
+        base: Base = "fism",
+        graph: bool = True,
+        preset: Preset = "default",
+        random_state: int | None = 0,
+        *,
+        time_limit: float | None = None,
+        device: str = "auto",
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.base = base
+        self.graph = graph
+        self.preset = preset
+        self.random_state = random_state
+        self.time_limit = time_limit
+        self.device = device
+        self.settings = settings
+
+    def fit(self, users: Any, items: Any) -> Self:
+        """`users[n]` has `items[n]`. A few of the pairs only stop the training and blend."""
+        own = {"user": "user", "item": "item", "base": self.base, "graph": self.graph}
+        settings = make_settings(
+            {"preset": self.preset, "seed": self.random_state or 0, "device": self.device},
+            {"time_limit": self.time_limit, "recommender": {"test_share": 0}},
+            {"recommender": self.settings or {}},
+            {"recommender": own},
+        )
+        with tempfile.TemporaryDirectory(prefix="tabgraph-") as scratch:
+            train_recommender(pl.LazyFrame(_pairs(users, items)), settings, Path(scratch))
+            self.summary_ = Summary.load(Path(scratch))
+            self.model_ = Recommender.load(Path(scratch, "model"))
+        return self
+
+    def predict(self, users: Any, items: Any) -> np.ndarray:
+        """For each pair, the chance that the item is the user's next. An unknown item gets 0."""
+        check_is_fitted(self)
+        return self.model_.scores(*_pairs(users, items))
+
+    def recommend(self, users: Any = None, k: int = 10) -> pl.DataFrame:
+        """The top k unseen items of each user (by default, all): user, item, rank and score.
+
+        An unknown user gets the most popular items.
+        """
+        check_is_fitted(self)
+        asked = None if users is None else _ids("user", users)
+        return pl.concat(self.model_.recommendations(asked, k))
+
+    def recommend_for(self, history: Any, k: int = 10) -> pl.DataFrame:
+        """The top k items for a new user who has the items of `history`: item, rank and score."""
+        items = _ids("item", history)
+        # A pair with no item still makes its user known, with an empty history.
+        items = items.clone().extend_constant(None, 1)
+        return self.with_histories([0] * len(items), items).recommend(k=k).select(pl.nth(1, 2, 3))
+
+    def with_histories(self, users: Any, items: Any) -> Self:
+        """A copy that knows these users alone, by these pairs alone. Nothing is trained."""
+        check_is_fitted(self)
+        other = type(self)(**self.get_params())
+        other.model_ = self.model_.with_histories(*_pairs(users, items))
+        return other
+
+    @property
+    def item_graph_(self) -> pl.DataFrame:
+        """The learned links: having `source` adds `weight` to the chance of having `target`."""
+        check_is_fitted(self)
+        if not self.model_.network.graph:
+            raise AttributeError("This recommender was trained with graph=False.")
+        return self.model_.links()
+
+    def save(self, folder: Path | str) -> None:
+        check_is_fitted(self)
+        self.model_.save(folder)
+
+
+def recommender_of(model: Recommender) -> ItemGraphRecommender:
+    """A fitted estimator around a trained recommender."""
+    settings, own = model.settings, model.settings.recommender
+    others = own.model_dump(exclude={"user", "item", "base", "graph"})
+    estimator = ItemGraphRecommender(
+        own.base, own.graph, settings.preset, settings.seed, settings=others
+    )
+    estimator.model_ = model
+    return estimator
+
+
+def _pairs(users: Any, items: Any) -> list[pl.Series]:
+    columns = [_ids("user", users), _ids("item", items)]
+    if len(columns[0]) != len(columns[1]):
+        raise InputError(f"There are {len(columns[0]):,} users, but {len(columns[1]):,} items.")
+    return columns
+
+
+def _ids(name: str, values: Any) -> pl.Series:
+    """One column of ids. A lone id is a column of one."""
+    if isinstance(values, set | frozenset | range):
+        values = list(values)
+    if not isinstance(values, pl.Series) and not (hasattr(values, "iloc") and values.ndim == 1):
+        values = np.atleast_1d(as_array(values))
+        if values.ndim != 1:
+            raise InputError(f"The {name} ids must be one column, not of shape {values.shape}.")
+    return to_series(name, values)

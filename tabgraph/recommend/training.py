@@ -1,0 +1,103 @@
+"""From a table of user and item ids to a trained recommender."""
+
+import math
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from tabgraph.config import Settings
+from tabgraph.config.recommender import RecommenderSettings
+from tabgraph.errors import InputError
+from tabgraph.io.ids import id_columns
+from tabgraph.members.neural.training import seeded, train
+from tabgraph.pipeline.summary import Summary, summarised
+from tabgraph.recommend.interactions import Interactions, held_out
+from tabgraph.recommend.model import Recommender
+from tabgraph.recommend.network import ItemNetwork
+from tabgraph.recommend.ranking import Ranks
+from tabgraph.runtime.hardware import choose_device
+from tabgraph.runtime.progress import Progress, silent
+
+MOST_ITEMS = 1_000_000
+EPOCHS = 25
+STEPS_AN_EPOCH = 24
+MOST_STEPS = 3_000
+LARGEST_BATCH = 1_024
+PAIRS_A_BATCH = 50_000
+TRAINING_SHARE_OF_TIME = 0.7
+
+
+def train_recommender(
+    table: pl.LazyFrame, settings: Settings, out: Path, progress: Progress = silent
+) -> None:
+    """Save the model at `out/model`. Held-out pairs stay out of its weights, not its histories."""
+    own, deadline = settings.recommender, time.monotonic() + (settings.time_limit or math.inf)
+    with summarised(out) as summary:
+        pairs = _read(table, own, summary)
+        valid, test = held_out(pairs.digests(), own.validation_share, own.test_share)
+        learned = pairs[~valid & ~test]
+        users = np.flatnonzero(np.diff(learned.matrix.indptr))
+        if len(users) == len(learned):
+            raise InputError(
+                f"There is nothing to learn from: no {own.user!r} has two different values of "
+                f"{own.item!r} outside the held-out pairs."
+            )
+        with seeded(settings.seed):
+            network = ItemNetwork(len(pairs.items), own).to(choose_device(settings.device))
+        network.adapt(learned.matrix)
+        asked, answers = pairs[valid].matrix.nonzero()
+        histories = learned.matrix[asked]
+        curves = train(
+            network,
+            lambda batch: network.loss(learned.matrix[batch], len(users)),
+            lambda candidate: candidate.fit_blend(histories, answers)[1],
+            users,
+            _sized(own, len(users), len(learned)),
+            settings.seed,
+            out / "checkpoint.pt",
+            max(TRAINING_SHARE_OF_TIME * (deadline - time.monotonic()), 0.01),
+            partial(progress, "recommender"),
+        )
+        network.blend = network.fit_blend(histories, answers)[0]
+        summary.curves |= {f"recommender_{name}": curve for name, curve in curves.items()}
+
+        model = Recommender(settings, network, pairs, test)
+        summary.figures |= Ranks.of(pairs[valid], learned, model).figures("valid")
+        summary.figures |= Ranks.on_test_pairs(model).figures("test")
+        model.save(out / "model")
+        (out / "checkpoint.pt").unlink(missing_ok=True)
+
+
+def _read(table: pl.LazyFrame, settings: RecommenderSettings, summary: Summary) -> Interactions:
+    if not settings.user or not settings.item or settings.user == settings.item:
+        raise InputError("A recommender needs two different columns: its user and its item.")
+    users, items = id_columns(table, settings.user, settings.item)
+    pairs = Interactions.of(users, items)
+    if not len(pairs):
+        raise InputError(f"No row has both a {settings.user!r} and an {settings.item!r}.")
+    if len(pairs.items) > MOST_ITEMS:
+        raise InputError(
+            f"A recommender takes up to {MOST_ITEMS:,} items, and column {settings.item!r} has "
+            f"{len(pairs.items):,}. Drop the rarest."
+        )
+    if spare := len(users) - len(pairs):
+        summary.notes.append(f"Left out {spare:,} rows that repeat a pair or lack an id.")
+    summary.figures |= {"rows": len(pairs), "users": len(pairs.users), "items": len(pairs.items)}
+    return pairs
+
+
+def _sized(settings: RecommenderSettings, users: int, pairs: int) -> RecommenderSettings:
+    """Fill in what the user left open, from the table's size alone."""
+    largest = min(LARGEST_BATCH, math.ceil(PAIRS_A_BATCH * users / pairs))
+    batch = settings.batch_size or min(max(users // STEPS_AN_EPOCH, 32), largest)
+    steps = users / min(batch, users)
+    chosen = {
+        "batch_size": batch,
+        "epochs": settings.epochs or settings.effort * np.clip(MOST_STEPS / steps, 2, EPOCHS),
+        # The same decay in each epoch, or a large table would forget its rare items.
+        "weight_decay": settings.weight_decay * min(1, STEPS_AN_EPOCH / steps),
+    }
+    return settings.model_copy(update=chosen)

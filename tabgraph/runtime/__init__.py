@@ -1,0 +1,1 @@
+"""What a run works with: threads and devices, Dask, Prefect, the console and alerts."""

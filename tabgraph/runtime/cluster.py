@@ -1,0 +1,109 @@
+"""The Dask cluster of a command: the user's, or workers on this machine."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import dask
+from distributed import Client, LocalCluster
+from threadpoolctl import threadpool_limits
+
+from tabgraph import __version__
+from tabgraph.errors import InputError
+from tabgraph.runtime.tether import LOOPBACK
+from tabgraph.runtime.threads import Mapper, thread_count
+
+_WORKER_WAIT_SECONDS = 120
+
+
+def scheduler_address(given: str | None) -> str | None:
+    return given or dask.config.get("scheduler_address", None)
+
+
+@contextmanager
+def dask_client(scheduler: str | None, shared: Path, processes: bool = False) -> Iterator[Client]:
+    """Connect to workers that all see the folder `shared`.
+
+    Local workers are threads unless `processes` is set: they start at once and share one copy of
+    the libraries, and the work that they do releases the GIL.
+    """
+    with ExitStack() as stack:
+        if address := scheduler_address(scheduler):
+            client = stack.enter_context(Client(address, set_as_default=False))
+            client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
+            _check_workers(client, shared)
+        else:
+            cluster = stack.enter_context(_local_cluster(processes))
+            client = stack.enter_context(Client(cluster, set_as_default=False))
+        yield client
+
+
+@contextmanager
+def dask_mapper(scheduler: str | None, shared: Path) -> Iterator[Mapper]:
+    with dask_client(scheduler, shared) as client:
+        yield partial(_map, client)
+
+
+def _map(client: Client, function: Callable[[int], Any], pieces: range) -> Iterator[Any]:
+    futures = client.map(partial(on_one_thread, function), pieces, pure=False)
+    return (future.result() for future in futures)
+
+
+def on_one_thread(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Dask provides the parallelism, so a task must not start a pool of its own."""
+    with threadpool_limits(1, user_api="openmp"):
+        return function(*arguments)
+
+
+@contextmanager
+def _local_cluster(processes: bool) -> Iterator[LocalCluster]:
+    environment = dict(os.environ)
+    try:
+        if processes:
+            os.environ |= {"POLARS_MAX_THREADS": "1", "NUMBA_NUM_THREADS": "1"}
+        with (
+            tempfile.TemporaryDirectory(prefix="tabgraph-dask-") as scratch,
+            dask.config.set({"distributed.worker.profile.enabled": False}),
+            LocalCluster(
+                n_workers=thread_count(),
+                threads_per_worker=1,
+                processes=processes,
+                host=LOOPBACK,
+                protocol="tcp://",
+                dashboard_address=f"{LOOPBACK}:0",
+                scheduler_kwargs={"dashboard": False},
+                # Dask would count memory-mapped files against the limit, and pause the worker.
+                memory_limit=None,
+                local_directory=scratch,
+                silence_logs=50,
+            ) as cluster,
+        ):
+            yield cluster
+    finally:
+        # Starting worker processes leaves OMP_NUM_THREADS=1 behind in this one.
+        for name in os.environ.keys() - environment.keys():
+            del os.environ[name]
+        os.environ |= environment
+
+
+def _check_workers(client: Client, shared: Path) -> None:
+    # Nested, so that it travels by value to a worker that lacks tabgraph.
+    def look(probe: str) -> str | None:
+        from importlib.metadata import distributions
+
+        if wanted not in [found.version for found in distributions(name="tabgraph")]:
+            return f"does not have tabgraph {wanted} installed"
+        if not Path(probe).exists():
+            return f"cannot see {Path(probe).parent}: set 'workspace' to a folder that all share"
+        return None
+
+    wanted = __version__
+    shared.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(prefix=".probe-", dir=shared) as probe:
+        for worker, fault in client.run(look, str(shared / Path(probe.name).name)).items():
+            if fault:
+                raise InputError(f"The Dask worker {worker} {fault}.")

@@ -1,1 +1,0 @@
-"""From a file to arrays: reading, column types, splits and encoding."""

@@ -1,0 +1,99 @@
+"""One attempt to change a registered model: its lock, its MLflow run, and how it ends."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Literal
+
+from mlflow.exceptions import MlflowException
+
+from tabgraph.config import Settings
+from tabgraph.pipeline.workspace import Workspace
+from tabgraph.runtime.alerts import alert, alerting, described
+from tabgraph.tracking.registry import Registry
+from tabgraph.tracking.runs import Run, recent_runs
+
+State = Literal["promoted", "skipped", "rejected", "stopped", "removed", "purged"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    model: str
+    run_id: str
+    state: State
+    reason: str
+    version: int | None = None
+
+    @property
+    def refused(self) -> bool:
+        return self.state in ("rejected", "stopped")
+
+
+class Refused(Exception):
+    """How a flow ends when the checks stop it or the gate rejects its model."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__(outcome.reason)
+        self.outcome = outcome
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    settings: Settings
+    workspace: Workspace
+    run: Run
+    killed: list[Mapping[str, str]] = field(default_factory=list)
+    """The tags of earlier runs that died without a word."""
+
+    @property
+    def registry(self) -> Registry:
+        return Registry(self.name)
+
+    @contextmanager
+    def timed(self, step: str) -> Iterator[None]:
+        start = time.monotonic()
+        yield
+        self.run.log_figures({f"seconds_{step}": time.monotonic() - start})
+
+    def conclude(self, state: State, reason: str, version: int | None = None) -> Outcome:
+        outcome = Outcome(self.name, self.run.id, state, reason, version)
+        self.run.end("FAILED" if state == "stopped" else "FINISHED", state, reason)
+        if outcome.refused:
+            alert(self.settings, self.name, state, reason)
+        return outcome
+
+
+@contextmanager
+def started(kind: str, name: str, settings: Settings, **tags: str) -> Iterator[Job]:
+    workspace = Workspace.of(settings, name)
+    with alerting(settings, name), workspace.claimed():
+        killed = _close_killed_runs(name, workspace)
+        run = Run.start(name, kind, None, workspace=str(workspace.folder), **tags)
+        try:
+            run.log_settings(settings.model_dump(mode="json"))
+            yield Job(name, settings, workspace, run, killed)
+        except BaseException as error:
+            with suppress(MlflowException, OSError):
+                if isinstance(error, Exception):
+                    run.end("FAILED", "failed", described(error))
+                else:
+                    run.end("KILLED", "interrupted")
+            raise
+
+
+def _close_killed_runs(name: str, workspace: Workspace) -> list[Mapping[str, str]]:
+    """With the lock in hand, a run of this workspace that is still running must be dead."""
+    killed = [
+        found
+        for found in recent_runs(name, "attributes.status = 'RUNNING'")
+        if found.data.tags.get("tabgraph.workspace") == str(workspace.folder)
+        and found.info.lifecycle_stage == "active"
+    ]
+    for found in killed:
+        run = Run(found.info.run_id)
+        if all(version.run_id != run.id for version in Registry(name).versions()):
+            run.delete_files()
+        run.end("KILLED", "killed")
+    return [found.data.tags for found in killed]

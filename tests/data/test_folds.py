@@ -1,0 +1,106 @@
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tabgraph.config import make_settings
+from tabgraph.data.dataset import Dataset
+from tabgraph.data.digest import digest_text
+from tabgraph.pipeline.ingest import ingest
+
+
+@pytest.fixture(scope="module")
+def ingested(tmp_path_factory):
+    def run(frame, **data):
+        folder = tmp_path_factory.mktemp("dataset")
+        ingest(frame.lazy(), make_settings({"data": {"target": "y", **data}}), folder)
+        return Dataset.load(folder)
+
+    return run
+
+
+def table(rows, seed=0):
+    random = np.random.default_rng(seed)
+    columns = {"a": random.normal(size=rows), "b": random.choice(["p", "q", "r"], rows)}
+    return pl.DataFrame(columns | {"y": random.integers(2, size=rows)})
+
+
+def values_by_side(dataset, frame, column="a"):
+    return [
+        set(frame[column][rows.position]) for rows in (dataset.train, dataset.valid, dataset.test)
+    ]
+
+
+def test_text_digests_are_fnv1a_then_splitmix64():
+    def reference(text):
+        state = 0xCBF29CE484222325
+        for byte in text.encode():
+            state = (state ^ byte) * 0x100000001B3 % 2**64
+        state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        state = (state ^ state >> 27) * 0x94D049BB133111EB % 2**64
+        return state ^ state >> 31
+
+    assert digest_text(["né", None, "", "abc"]).tolist() == [
+        reference("né"),
+        0,
+        reference(""),
+        reference("abc"),
+    ]
+
+
+@settings(max_examples=8, deadline=None, derandomize=True)
+@given(seed=st.integers(0, 99), kept=st.integers(200, 900))
+def test_a_row_keeps_its_side_through_growth_reordering_and_relabelling(ingested, seed, kept):
+    whole = table(1000, seed)
+    part = whole.sample(kept, shuffle=True, seed=seed).select("b", 1 - pl.col("y").alias("y"), "a")
+    part = part.rename({part.columns[1]: "y"})
+    before, after = values_by_side(ingested(part), part), values_by_side(ingested(whole), whole)
+    assert all(old <= new for old, new in zip(before, after, strict=True))
+    np.testing.assert_allclose([len(side) for side in after], [640, 160, 200], atol=55)
+
+
+def test_groups_stay_whole_and_every_side_gets_one(ingested):
+    frame = table(400).with_columns(shop=pl.int_range(400) % 4)
+    shops = values_by_side(ingested(frame, group="shop"), frame, "shop")
+    assert all(shops)
+    assert sum(map(len, shops)) == 4
+
+
+@pytest.mark.parametrize("days", [3, 500])
+def test_time_orders_the_sides(ingested, days):
+    frame = table(600).with_columns(day=pl.int_range(600).shuffle(0) % days)
+    train, valid, test = values_by_side(ingested(frame, time="day"), frame, "day")
+    assert max(train) < min(valid) <= max(valid) < min(test)
+
+
+def test_every_class_is_trained_on(ingested):
+    frame = table(300).with_columns(y=pl.int_range(300).clip(0, 15).cast(pl.String) + "th")
+    assert len(set(ingested(frame).train.target)) == 16
+
+
+def test_a_table_of_few_distinct_rows_has_each_on_every_side(ingested):
+    frame = table(900).drop("a")
+    assert values_by_side(ingested(frame), frame, "b") == [{"p", "q", "r"}] * 3
+
+
+def test_statistics_come_from_training_rows_alone(ingested):
+    frame = table(500).with_row_index("id")
+    first = ingested(frame, key="id")
+    held_out = ~pl.col("id").is_in(first.train.position.tolist())
+    changed = frame.with_columns(
+        a=pl.when(held_out).then(1e6).otherwise("a"),
+        b=pl.when(held_out).then(pl.lit("z")).otherwise("b"),
+    )
+    second = ingested(changed, key="id")
+    np.testing.assert_array_equal(second.train.numbers, first.train.numbers)
+    np.testing.assert_array_equal(second.train.codes, first.train.codes)
+    assert not second.test.codes.any()
+
+
+def test_reading_in_chunks_changes_nothing(ingested, monkeypatch):
+    frame = table(1500)
+    whole = ingested(frame)
+    monkeypatch.setattr("tabgraph.pipeline.ingest.CELLS_AT_A_TIME", 1)
+    for name, array in vars(ingested(frame).train).items():
+        np.testing.assert_array_equal(array, getattr(whole.train, name))

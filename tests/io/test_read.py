@@ -1,0 +1,332 @@
+import bz2
+import gzip
+import lzma
+import zipfile
+from datetime import date, datetime, time
+
+import polars as pl
+import pyarrow as pa
+import pytest
+import xlsxwriter
+from polars.testing import assert_frame_equal
+
+from tabgraph import InputError, read_table
+from tabgraph.config import DataSettings, ReadSettings
+from tabgraph.io.formats import grid
+from tabgraph.io.read import scan_table, scan_with_schema
+
+CLEAN = pl.DataFrame(
+    {
+        "city": ["Zürich", "São Paulo", "Oslo, Norway", None, "Oslo, Norway", "Zürich"],
+        "rooms": [3, 4, None, 2, 1, 12],
+        "area": [81.5, 1200.25, 45.0, -3.75, None, 9.5],
+        "zip": ["00123", "10115", "00123", "75001", "04109", "10115"],
+        "sold": [date(2024, 1, day) for day in (2, 5, 13, 31, 7, 8)],
+        "new": [True, False, False, True, None, True],
+    }
+)
+TEXT = CLEAN.write_csv()
+HEADER, *LINES = TEXT.splitlines()
+
+
+def lines(*rows):
+    return "".join(f"{row}\n" for row in rows)
+
+
+SPELLINGS = {
+    "clean": TEXT,
+    "windows lines": TEXT.replace("\n", "\r\n"),
+    "old mac lines": TEXT.replace("\n", "\r"),
+    "byte order mark": TEXT.encode("utf-8-sig"),
+    "windows-1252": TEXT.encode("cp1252"),
+    "utf-16": CLEAN.write_csv(separator="\t").encode("utf-16"),
+    "utf-16 unmarked": TEXT.encode("utf-16-le"),
+    "decimal commas": CLEAN.write_csv(separator=";", decimal_comma=True),
+    "thousands": TEXT.replace("1200.25", '"1,200.25"'),
+    "pipes": CLEAN.write_csv(separator="|"),
+    "all quoted": CLEAN.write_csv(quote_style="always"),
+    "excel hint": "sep=;\n" + CLEAN.write_csv(separator=";"),
+    "title": "Sales report\n\n" + TEXT,
+    "padded title": "Sales report,,,,,\n,,,,,\n" + TEXT,
+    "comments": "# Exported: today, at noon\n# By: me\n" + TEXT,
+    "grouped names": "Place,Size,,Address,Deal,Deal\n" + TEXT,
+    "blank rows": lines(HEADER, *LINES[:3], "", ",,,,,", "  ", *LINES[3:], "", ""),
+    "blank lines": lines(HEADER, *LINES[:3], "", *LINES[3:], ""),
+    "empty last columns": TEXT.replace("\n", ",,\n"),
+    "pasted tables": lines(HEADER, *LINES[:3], "Second region,,,,,", HEADER, *LINES[3:]),
+    "stray spaces": TEXT.replace(",", ", ").replace(",  ", ", ").replace("\n", " \n"),
+    "question marks": CLEAN.write_csv(null_value="?"),
+    "NA": CLEAN.write_csv(null_value="NA"),
+    "day first": CLEAN.write_csv(date_format="%d/%m/%Y"),
+    "month first": CLEAN.write_csv(date_format="%-m/%-d/%y"),
+    "month names": CLEAN.write_csv(date_format="%-d %b %Y"),
+    "dotted dates": CLEAN.write_csv(date_format="%d.%m.%Y"),
+    "capital booleans": TEXT.replace("true", "TRUE").replace("false", "False"),
+    "no last line end": TEXT.rstrip(),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_spelling_reads_as_the_clean_table(save, spelling):
+    path = save(SPELLINGS[spelling])
+    assert_frame_equal(read_table(path), CLEAN)
+    assert_frame_equal(scan_table(path, ReadSettings()).collect(), CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "compress"),
+    [
+        ("gz", gzip.compress),
+        ("bz2", bz2.compress),
+        ("xz", lzma.compress),
+        ("zst", lambda data: pa.compress(data, "zstd", asbytes=True)),
+    ],
+)
+def test_compressed(save, suffix, compress):
+    packed = compress(TEXT.encode())
+    assert_frame_equal(read_table(save(packed, f"t.csv.{suffix}")), CLEAN)
+    with pytest.raises(InputError, match="cut short"):
+        read_table(save(packed[:-20], f"cut.csv.{suffix}"))
+
+
+def test_zip(tmp_path):
+    with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
+        archive.writestr("t.csv", TEXT)
+    assert_frame_equal(read_table(tmp_path / "t.zip"), CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("t[1].parquet", "write_parquet"),
+        ("parquet-without-suffix", "write_parquet"),
+        ("t.arrow", "write_ipc"),
+        ("stream.arrow", "write_ipc_stream"),
+        ("t.jsonl", "write_ndjson"),
+        ("t.json", "write_json"),
+        ("t.xlsx", "write_excel"),
+    ],
+)
+def test_other_formats(tmp_path, name, write):
+    path = tmp_path / name
+    getattr(CLEAN, write)(path)
+    assert_frame_equal(read_table(path), CLEAN)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 5])
+    with pytest.raises(InputError, match=r"cut short|line \d+ is not JSON"):
+        read_table(path)
+
+
+def test_workbook_with_notes_title_and_repeated_names(tmp_path):
+    path = tmp_path / "t.xlsx"
+    with xlsxwriter.Workbook(path) as book:
+        book.add_worksheet("Notes").write(0, 0, "Read me")
+        sheet = book.add_worksheet("Data")
+        sheet.write(1, 1, "Measurements")
+        sheet.write_row(2, 1, ["v", "v", "at"])
+        for row, value in enumerate([1.25e-12, 0.123456789012345, 2], 3):
+            sheet.write_row(row, 1, [value, row])
+            sheet.write_datetime(row, 3, time(row, 30), book.add_format({"num_format": "hh:mm"}))
+        sheet.write_row(6, 1, ["Total", 12])
+    with pytest.raises(InputError, match="line 7 looks like a row of totals"):
+        read_table(path)
+    assert read_table(path, skip_lines=[7]).to_dict(as_series=False) == {
+        "v": [1.25e-12, 0.123456789012345, 2],
+        "v_2": [3, 4, 5],
+        "at": [time(3, 30), time(4, 30), time(5, 30)],
+    }
+    with pytest.raises(InputError, match="no sheet 'data', only 'Notes', 'Data'"):
+        read_table(path, sheet="data")
+
+
+def test_json_as_python_writes_it(save):
+    path = save('{"a": NaN, "b": "x"}\n\n{"a": 1.5}\n', "t.jsonl")
+    assert read_table(path).rows() == [(None, "x"), (1.5, None)]
+
+
+def test_arff(save):
+    head = lines("% note", "@relation r", "@attribute 'a b' real", "@attribute c {x, y}", "@data")
+    assert read_table(save(head + "1.5,x\n?,?\n", "t.arff")).rows() == [(1.5, "x"), (None, None)]
+    with pytest.raises(InputError, match="Save it as CSV"):
+        read_table(save(head + "1.5\n", "short.arff"))
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        (
+            "0\t1\t\t68fd1e64\n1\t\t5\t05db9164\n",
+            [(0, 1, None, "68fd1e64"), (1, None, 5, "05db9164")],
+        ),
+        (
+            "1::Up, Down (1995)::A|B\n2::Heat::C\n",
+            [(1, "Up, Down (1995)", "A|B"), (2, "Heat", "C")],
+        ),
+        (" 2  38.5 ? 00\n11   3.0 4 02\n", [(2, 38.5, None, "00"), (11, 3.0, 4, "02")]),
+        ('18.0   8\t"ford torino"\n9.5   6\t"fiat"\n', [(18, 8, "ford torino"), (9.5, 6, "fiat")]),
+        ("p,x,s\ne,x,s\np,b,s\n", [("p", "x", "s"), ("e", "x", "s"), ("p", "b", "s")]),
+    ],
+)
+def test_layouts_without_a_header(save, text, rows):
+    table = read_table(save(text, "t.data"))
+    assert table.rows() == rows
+    assert table.columns[:2] == ["column_1", "column_2"]
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("0,1,2\n5,3,9\n4,4,1\n", ["0", "1", "2"]),
+        ("land,2022,2023,2024\nfr,5,3,9\nde,4,4,1\n", ["land", "2022", "2023", "2024"]),
+        ("colour,size\nred,big\nred,small\n", ["colour", "size"]),
+        (",a,a,a_2\n0,5,3,1\n1,4,4,1\n", ["column_1", "a", "a_3", "a_2"]),
+        ("^a$,*,#\n5,x ,1\n4,?,2\n", ["^a$", "*", "#"]),
+        ("#,name,size\n1,a,5\n2,b,6\n", ["#", "name", "size"]),
+        ("remark\nvery good\nnot good\n", ["remark"]),
+    ],
+)
+def test_headers(save, text, names):
+    table = read_table(save(text))
+    assert (table.columns, len(table)) == (names, 2)
+    assert_frame_equal(scan_table(save(text), ReadSettings()).collect(), table, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1.234,5", "2.000", "7"], [1234.5, 2000, 7]),
+        (["1,234.5", "2,000", "7"], [1234.5, 2000, 7]),
+        (["1\u00a0234,5", "0,25"], [1234.5, 0.25]),
+        (["1.234", "2.000"], [1.234, 2]),
+        (["(1.5)", "2-", "−3", "1E+3", "#DIV/0!"], [-1.5, -2, -3, 1000, None]),
+        (["$5", "-$1.50"], [5, -1.5]),
+        (["12%", "7.5 %"], [12, 7.5]),
+        (["$5", "€5"], ["$5", "€5"]),
+        (["36 months", "60 months"], ["36 months", "60 months"]),
+        (["a\0", "b"], ["a\0", "b"]),
+        (["2024-01-05", "13-02-24"], [date(2024, 1, 5), date(2024, 2, 13)]),
+        (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
+        (["12345678901234567890", "1"], ["12345678901234567890", "1"]),
+        (["EU", "NA", "APAC"], ["EU", "NA", "APAC"]),
+        (["None", "NA", "Severe"], ["None", None, "Severe"]),
+        (["18.00.00", "10.11.12"], [time(18), time(10, 11, 12)]),
+        (["12:05 am", "1:05 PM"], [time(0, 5), time(13, 5)]),
+        (["Jan 5, 2024", "5th March 2024"], [date(2024, 1, 5), date(2024, 3, 5)]),
+        (
+            ["2024-01-05T10:00:00+05:30", "2024-01-05"],
+            [datetime(2024, 1, 5, 4, 30), datetime(2024, 1, 5)],
+        ),
+    ],
+)
+def test_values(save, cells, values):
+    assert read_table(save(lines("n;v", *(f"1;{cell}" for cell in cells))))["v"].to_list() == values
+
+
+MANY = [f"{i},{i}.5,x" for i in range(1_500)]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("1,2.5", "line 1202 has 2 cells, not 3"),
+        ("1,2,5,x", "line 1202 has 4 cells, not 3"),
+        ('1,2.5,"x', "line 1202 has a quote that is not closed"),
+        ("1,14.6 9,x", "line 1202: Column 'b' holds '14.6 9', among numbers.*read.missing"),
+    ],
+)
+def test_a_malformed_row_is_named_and_can_be_left_out(save, row, message):
+    path = save(lines("a,b,c", *MANY[:1_200], row, *MANY[1_200:]))
+    for read in (read_table, lambda path: scan_table(path, ReadSettings())):
+        with pytest.raises(InputError, match=message):
+            read(path)
+    if '"' not in row:
+        assert len(read_table(path, skip_lines=[1202])) == 1_500
+
+
+@pytest.mark.parametrize(
+    ("row", "last"),
+    [
+        ("0.5,NA,é", (0.5, None, "é")),
+        ('7,1,5" nail', (7, 1, '5" nail')),
+        ('7,1,"a,\nb"\n8,2,', (8, 2, None)),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_last_row_counts_as_much_as_the_first(save, row, last, encoding):
+    path = save(lines("a,b,c", *MANY, row).encode(encoding))
+    assert read_table(path).row(-1) == scan_table(path, ReadSettings()).collect().row(-1) == last
+
+
+def test_a_late_leading_zero_makes_a_code(save):
+    path = save(lines("zip,b", *(f"{99_999 - i},1" for i in range(1_500)), "00123,1"))
+    assert read_table(path)["zip"][-1] == "00123"
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "setting", "value"),
+    [
+        ("a;b\n01/02/2024;1\n", "line 2.*read.day_first", {"day_first": True}, date(2024, 2, 1)),
+        ("a;b\n1,234;1\n", "line 2.*read.decimal", {"decimal": "."}, 1234),
+        ("a;b\n1,234;1\n", "line 2.*read.decimal", {"decimal": ","}, 1.234),
+        ("a,b\nx,1\n1,1\n2,1\n3,1\n4,1\n", "data.kinds", {"kinds": {"a": "category"}}, "x"),
+        ("a,b\nx,1\n1,1\n2,1\n3,1\n4,1\n", "read.missing", {"missing": ["x"]}, None),
+        ("7,kind\n" + "3,x\n4,y\n" * 20, "read.header", {"header": True}, 3),
+    ],
+)
+def test_an_ambiguity_names_the_setting_that_decides_it(save, text, message, setting, value):
+    with pytest.raises(InputError, match=message):
+        read_table(save(text))
+    assert read_table(save(text), **setting)[0, 0] == value
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("\n \n", "empty"),
+        ("a,b\n", "no rows"),
+        (bytes(range(256)) * 4, "not text"),
+        ("a,b\n1,2,3\n4,5,6\n", "names 2 columns, but line 2 has 3"),
+        ("a,b\n13/01/2024,1\n01/13/2024,2\n", "one order"),
+        ("a,b\n1," + "x" * 1_000_001, "limit of 1,000,000"),
+        (",".join(f"c{i}" for i in range(25_001)), "at most 25,000 columns"),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_refusals(save, content, message):
+    with pytest.raises(InputError, match=message):
+        scan_with_schema(save(content), ReadSettings(), DataSettings())
+
+
+def test_what_is_left_out_is_logged(save, caplog):
+    read_table(save("Report\n" + SPELLINGS["pasted tables"]))
+    assert "the title, on line 1." in caplog.text
+    assert "header or title, on line 6, 7." in caplog.text
+
+
+def test_partitions_are_read_in_order_and_typed_together(save, tmp_path):
+    save("B,a\nx,2.5\n", "t/2.csv")
+    save("a,b\n1,y\n", "t/1.csv")
+    save("", "t/_SUCCESS")
+    for path in (tmp_path / "t", tmp_path / "t" / "*.csv"):
+        assert read_table(path).rows() == [(1.0, "y"), (2.5, "x")]
+    save("a\n1\n", "t/3.csv")
+    with pytest.raises(InputError, match=r"3\.csv.*only one of them has 'b'"):
+        read_table(tmp_path / "t")
+
+
+def test_partition_folders_give_columns(tmp_path):
+    table = pl.DataFrame({"a": [1, 2], "city": ["New York", "Oslo"]})
+    pa.parquet.write_to_dataset(table.to_arrow(), tmp_path, partition_cols=["city"])
+    assert_frame_equal(read_table(tmp_path), table)
+
+
+def test_an_irregular_file_of_many_batches(save, monkeypatch):
+    monkeypatch.setattr(grid, "BATCH_CELLS", 600)
+    table = read_table(save(lines("a,b,c", *MANY).replace(",", "::")))
+    assert table["a"].to_list() == list(range(1_500))
+
+
+def test_a_code_for_missing_in_a_file_is_doubted_even_with_a_task(save):
+    path = save(lines("a,y", *(f"{i % 7},{i / 10 if i % 9 else -200}" for i in range(90))))
+    with pytest.raises(InputError, match=r"data.missing_codes to \[-200\]"):
+        scan_with_schema(path, ReadSettings(), DataSettings(target="y", task="regression"))

@@ -1,0 +1,44 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+from sklearn import metrics
+
+from tabgraph.model.blend import choose_threshold, combine, fit_blend
+
+
+class Labels(SimpleNamespace):
+    def __len__(self):
+        return len(self.target)
+
+
+def labelled(target):
+    return Labels(target=target, weight=np.ones(len(target)))
+
+
+def test_it_mends_overconfidence_and_ignores_a_useless_head():
+    random = np.random.default_rng(0)
+    logits, noise = random.normal(size=(2, 20_000, 3))
+    target = random.multinomial(1, softmax(logits, axis=1)).argmax(1)
+    heads = np.stack([4 * logits, noise], axis=1)
+    weights, loss = fit_blend(heads, labelled(target), np.array([0.5, 0.5]))
+    np.testing.assert_allclose(weights, [0.25, 0], atol=0.02)
+    assert loss == pytest.approx(metrics.log_loss(target, combine(heads, weights)))
+
+
+def test_regression_weights_are_those_of_least_squares():
+    heads = np.random.default_rng(0).normal(size=(5000, 2, 1))
+    weights, _ = fit_blend(heads, labelled(heads[..., 0] @ [0.8, 0.3]), np.array([0.5, 0.5]))
+    np.testing.assert_allclose(weights, [0.8, 0.3], atol=0.01)
+
+
+@pytest.mark.parametrize("metric", ["f1", "balanced_accuracy", "accuracy"])
+def test_the_threshold_is_the_best_of_all_cuts(metric):
+    random = np.random.default_rng(0)
+    probabilities = random.beta(1, 4, 300).round(2) + 0.001
+    target = (random.random(300) < probabilities).astype(int)
+    score = getattr(metrics, f"{metric}_score")
+    best = max(score(target, probabilities >= cut) for cut in set(probabilities))
+    chosen = choose_threshold(probabilities, labelled(target), metric)
+    assert score(target, probabilities > chosen) == pytest.approx(best)

@@ -1,0 +1,94 @@
+"""The commands on a scheduler and workers in processes of their own."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from distributed import Client
+from polars.testing import assert_frame_equal
+
+from tabgraph.errors import InputError
+from tabgraph.graph.edges import load_scipy
+from tabgraph.runtime.cluster import dask_mapper
+from tabgraph.runtime.tether import free_port
+from tabgraph.tracking import scoring
+
+LOOPBACK_ONLY = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+
+
+@pytest.fixture(scope="module")
+def cluster(spawn, tmp_path_factory):
+    port, elsewhere = free_port(), tmp_path_factory.mktemp("workers")
+    address = f"tcp://127.0.0.1:{port}"
+    worker = ("dask", "worker", address, "--nthreads", 1, "--no-nanny", *LOOPBACK_ONLY)
+    with ExitStack() as stack:
+        stack.enter_context(spawn("dask", "scheduler", "--port", port, *LOOPBACK_ONLY))
+        for _ in range(2):
+            stack.enter_context(spawn(*worker, cwd=elsewhere))
+        client = stack.enter_context(Client(address, timeout=120, set_as_default=False))
+        client.wait_for_workers(2)
+        yield client
+
+
+def test_workers_that_do_not_share_the_folder_are_named(cluster, tmp_path, monkeypatch):
+    # A relative path means another folder to each process, as a path does to another machine.
+    monkeypatch.chdir(tmp_path)
+    shared = Path("private")
+    with (
+        pytest.raises(InputError, match="cannot see"),
+        dask_mapper(cluster.scheduler.address, shared),
+    ):
+        pass
+
+
+def test_training_and_partitioned_prediction(
+    cluster, prefect_server, cli, name, quick, customers, tmp_path, monkeypatch
+):
+    remote = ("--set", f"scheduler={cluster.scheduler.address}")
+    shared = ("--set", f"workspace={tmp_path / 'shared'}")
+    customers(1_000).write_csv(table := tmp_path / "table.csv")
+    cli("train", table, "--target", "churned", "--name", "local", *quick)
+    cli("predict", "local", table, "--out", tmp_path / "local.parquet")
+
+    monkeypatch.setattr(scoring, "PARTITION_ROWS", 150)
+    before = tasks_run(cluster)
+    cli("train", table, "--target", "churned", "--name", name, *quick, *remote, *shared)
+    trained = tasks_run(cluster)
+    cli("predict", name, table, "--out", tmp_path / "remote.parquet", *remote, *shared)
+    assert trained > before
+    assert tasks_run(cluster) == trained + 7
+    local, found = (pl.read_parquet(tmp_path / f"{where}.parquet") for where in ("local", "remote"))
+    assert_frame_equal(found, local, abs_tol=1e-5)
+    assert not list((tmp_path / "shared").glob("scoring-*"))
+
+
+def test_a_worker_killed_in_the_middle_changes_nothing(cluster, cli, tmp_path):
+    pl.DataFrame(np.random.default_rng(0).normal(size=(80_000, 4))).write_parquet(
+        table := tmp_path / "table.parquet"
+    )
+    cli("graph", table, "--out", tmp_path / "local")
+
+    def die_in_the_third_partition():
+        from tabgraph.graph.search import partitioned
+
+        save, saved = partitioned.save_arrays, []
+
+        def dying(*arguments):
+            if len(saved) == 2:
+                os._exit(1)
+            saved.append(save(*arguments))
+
+        partitioned.save_arrays = dying
+
+    cluster.run(die_in_the_third_partition, workers=list(cluster.nthreads())[:1])
+    address = cluster.scheduler.address
+    cli("graph", table, "--out", tmp_path / "remote", "--set", f"scheduler={address}")
+    assert len(cluster.nthreads()) == 1
+    assert (load_scipy(tmp_path / "local") != load_scipy(tmp_path / "remote")).nnz == 0
+
+
+def tasks_run(cluster):
+    return sum(cluster.run(lambda dask_worker: dask_worker.state.executed_count).values())

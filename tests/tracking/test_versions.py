@@ -1,0 +1,63 @@
+import polars as pl
+import pytest
+
+from tabgraph.config import make_settings
+from tabgraph.model.model import Model
+from tabgraph.pipeline.workspace import Workspace
+from tabgraph.tracking.registry import Registry
+
+
+@pytest.fixture
+def train(prefect_server, cli, name, quick, customers, tmp_path):
+    def run(rows):
+        customers(rows).write_csv(tmp_path / "table.csv")
+        roles = ("--target", "churned", "--key", "id", "--set", "checks.loss_tolerance=0.2")
+        return cli("train", tmp_path / "table.csv", "--name", name, *roles, *quick)
+
+    return run
+
+
+def held_keys(name):
+    keys = Model.load(Registry(name).champion().folder()).graph.rows.key
+    return {key.decode() for key in keys}
+
+
+def test_new_rows_join_the_graph_behind_the_gate(train, cli, name, customers, tmp_path):
+    train(800)
+    before, new = held_keys(name), customers(1_500, 800)
+    new.with_columns(pl.col("churned").shuffle(0)).write_csv(tmp_path / "scrambled.csv")
+    cli("update", name, tmp_path / "scrambled.csv", code=3)
+    assert held_keys(name) == before
+
+    new.write_csv(tmp_path / "new.csv")
+    cli("update", name, tmp_path / "new.csv")
+    updated = held_keys(name)
+    assert updated > before
+    assert "unchanged since version 3" in train(800).out
+    # The rows that an update holds out are the ones that a retrain holds out.
+    train(1_500)
+    assert held_keys(name) == updated
+
+
+def test_a_removal_holds_across_rollbacks_and_nights(train, cli, name, tmp_path):
+    train(500)
+    first, second, *_ = sorted(held_keys(name))
+    train(700)
+    out = cli("update", name, "--remove-key", first).out
+    assert "Versions that still hold removed rows: 2, 1" in out
+    pl.DataFrame({"id": [second]}).write_csv(tmp_path / "keys.csv")
+    cli("update", name, "--remove", tmp_path / "keys.csv")
+    assert not held_keys(name) & {first, second}
+
+    cli("rollback", name)
+    assert max(int(key[1:]) for key in held_keys(name)) < 500
+    assert not held_keys(name) & {first, second}
+
+    old = Registry(name).version(1).folder()
+    assert "Versions deleted: 1, 2, 3." in cli("purge", name).out
+    assert not old.exists()
+    assert Workspace.of(make_settings(), name).is_empty()
+    assert "No earlier champion" in cli("rollback", name, code=2).err
+
+    assert "Read 898 rows." in train(900).err
+    assert not held_keys(name) & {first, second}
