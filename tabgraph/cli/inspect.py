@@ -86,5 +86,6 @@ def _use(column: "Column") -> str:
 
 
 def _examples(values: "pl.Series") -> str:
-    first = dict.fromkeys(str(value)[:24] for value in values.alias("").drop_nulls().head(50))
+    cells = values.alias("").drop_nulls().head(50).to_list()
+    first = dict.fromkeys(str(cell)[:24] for cell in cells)
     return printable(", ".join(list(first)[:3]))

@@ -26,6 +26,7 @@ class Column(Section):
     spelling: Spelling = Spelling(type="verbatim")
     digits: int = 0  # of a code with leading zeros, which a number that stands for it has lost
     reason: str = ""  # why the column is left out
+    optional: bool = False  # whether a table to predict may lack it
 
     @property
     def width(self) -> int:

@@ -1,8 +1,10 @@
 """What each column of a table is, and the features that it gives."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -13,13 +15,16 @@ from tabgraph.config.data import DataSettings, Kind
 from tabgraph.data.digest import digest_columns
 from tabgraph.data.features import Column, Role, as_floats, category_texts
 from tabgraph.data.kinds import infer_columns
-from tabgraph.data.names import check_width, require, respellings
+from tabgraph.data.names import check_width, listed, require, respellings
 from tabgraph.data.values.spelling import Spelling, typed
 from tabgraph.data.values.survey import survey
 from tabgraph.data.values.text import as_text, canonical_text
 from tabgraph.errors import InputError
 
 __all__ = ["Column", "Features", "Schema", "canonical_text", "infer_schema", "time_values"]
+
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -51,9 +56,26 @@ class Schema(Section):
         return [i for i, column in enumerate(self.columns) if column.is_category]
 
     @cached_property
-    def required(self) -> list[str]:
+    def inputs(self) -> list[str]:
         """The columns that a prediction reads."""
         return [column.name for column in self.columns if column.width or column.is_category]
+
+    @cached_property
+    def required(self) -> list[str]:
+        """The inputs that a table to predict must have."""
+        optional = {column.name for column in self.columns if column.optional}
+        return [name for name in self.inputs if name not in optional]
+
+    def with_optional(self, names: Iterable[str]) -> Self:
+        """A copy in which these columns, too, may be absent from a table to predict."""
+        chosen = set(names)
+        columns = tuple(
+            column.model_copy(update={"optional": True}) if column.name in chosen else column
+            for column in self.columns
+        )
+        # model_copy would keep the cached properties.
+        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        return type(self)(**fields | {"columns": columns})
 
     @cached_property
     def carried(self) -> list[str]:
@@ -71,13 +93,13 @@ class Schema(Section):
     @cached_property
     def spellings(self) -> dict[str, Spelling]:
         """How later files are read, for the columns whose values are used."""
-        used = {*self.required, *(c.name for c in self.columns if c.role in ("time", "weight"))}
+        used = {*self.inputs, *(c.name for c in self.columns if c.role in ("time", "weight"))}
         return {c.name: c.spelling.widened() for c in self.columns if c.name in used}
 
     def features(self, frame: pl.DataFrame) -> Features:
         """Each row's features, which depend on that row alone."""
         given = {series.name: series for series in frame.get_columns()}
-        if not all(name in given for name in self.required):
+        if not all(name in given for name in self.inputs):
             given = {series.name: series for series in self.matched(frame).get_columns()}
         # Filled column by column, so each is one contiguous copy.
         numbers = np.empty((len(self.number_columns), frame.height))
@@ -88,9 +110,15 @@ class Schema(Section):
         categories = [self.columns[i] for i in self.category_columns]
         return Features(numbers.T, category_texts(categories, [given[c.name] for c in categories]))
 
-    def matched(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """The frame with its columns named as in training. A missing one is an error."""
-        return frame.rename(self.renames(frame.columns))
+    def matched(self, frame: Frame) -> Frame:
+        """Name the columns as in training, and add each absent optional one as missing cells."""
+        frame = frame.rename(self.renames(frame.collect_schema().names()))
+        present = frame.collect_schema()
+        absent = [name for name in self.inputs if name not in present]
+        if unreported := [name for name in absent if name not in self._reported_absent]:
+            logger.warning("The table has no %s, which is taken as missing.", listed(unreported))
+            self._reported_absent.update(unreported)
+        return frame.with_columns(pl.repeat(None, pl.len()).alias(name) for name in absent)
 
     def renames(self, names: list[str]) -> dict[str, str]:
         renames = respellings(names, (column.name for column in self.all_columns))
@@ -106,6 +134,10 @@ class Schema(Section):
         """`time_values` of the time column, read by its saved spelling."""
         column = next(column for column in self.columns if column.role == "time")
         return time_values(self.typed(frame[column.name].to_frame()).to_series())
+
+    @cached_property
+    def _reported_absent(self) -> set[str]:
+        return set()
 
     @cached_property
     def _slots(self) -> list[tuple[Column, int, int]]:
@@ -143,7 +175,7 @@ def infer_schema(
         target_position=position,
         missing_codes=data.missing_codes or (),
     )
-    if not schema.required:
+    if not schema.inputs:
         raise InputError(
             "The table has no column to learn from: each is the target, an id, empty or ignored. "
             "data.kinds makes a column a feature."

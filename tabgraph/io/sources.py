@@ -45,7 +45,7 @@ def training_rows(
     """
     found = _fetch(str(settings.source), settings.query, scratch)
     if schema:
-        rows = scan_table(found, settings.read, schema) if isinstance(found, Path) else found
+        rows = _by_schema(found, settings.read, schema)
     elif isinstance(found, Path):
         rows, schema = scan_with_schema(found, settings.read, settings.data)
     else:
@@ -59,8 +59,11 @@ def scoring_rows(
     source: str, query: str | None, settings: ReadSettings, schema: Schema, scratch: Path
 ) -> pl.LazyFrame:
     """Scan a source as a model's own table was read."""
-    found = _fetch(source, query, scratch)
-    return scan_table(found, settings, schema) if isinstance(found, Path) else found
+    return _by_schema(_fetch(source, query, scratch), settings, schema)
+
+
+def _by_schema(found: Path | pl.LazyFrame, settings: ReadSettings, schema: Schema) -> pl.LazyFrame:
+    return schema.matched(scan_table(found, settings, schema) if isinstance(found, Path) else found)
 
 
 def _fetch(source: str, query: str | None, scratch: Path) -> Path | pl.LazyFrame:

@@ -64,7 +64,7 @@ def listed(phrases: list[str], separator: str = "; ") -> str:
 def _profile(table: Snapshot, sample: pl.DataFrame, settings: Settings) -> Profile:
     kinds = {column.name: column.kind for column in table.schema.columns}
     target, ids = settings.data.target, settings.recommender
-    data = {*table.schema.required, target, ids.user, ids.item}
+    data = {*table.schema.inputs, target, ids.user, ids.item}
     used = sample[[name for name in sample.columns if name in data]]
     steady = ("number", "boolean", "category", "code", None)
     return profile(used, table.rows, target, {n for n in used.columns if kinds.get(n) in steady})

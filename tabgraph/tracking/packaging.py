@@ -44,9 +44,10 @@ def _signature(model: Model | Recommender) -> ModelSignature:
         answer = Schema([ColSpec(AnyType(), "prediction")])
         return ModelSignature(_inputs([model.user], [model.item]), answer)
     schema = model.encoder.schema
-    answers = model.predict(pl.DataFrame(schema=dict.fromkeys(schema.required, pl.Null)))
+    answers = model.predict(pl.DataFrame(schema=dict.fromkeys(schema.inputs, pl.Null)))
+    optional = [name for name in (*schema.inputs, *schema.carried) if name not in schema.required]
     return ModelSignature(
-        _inputs(schema.required, [name for name in schema.carried if name not in schema.required]),
+        _inputs(schema.required, optional),
         Schema([ColSpec(_type(dtype), name) for name, dtype in answers.schema.items()]),
         ParamSchema([ParamSpec(name, "boolean", False) for name in ("explain", "unfamiliarity")]),
     )

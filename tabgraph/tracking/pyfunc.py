@@ -52,7 +52,7 @@ def _load_pyfunc(folder: str) -> Served:
     model = load_model(Path(folder))
     if isinstance(model, Model):
         # Compiles the search now, which would otherwise hold up the first request for seconds.
-        model.predict(pl.DataFrame(dict.fromkeys(model.encoder.schema.required, (None,))))
+        model.predict(pl.DataFrame(dict.fromkeys(model.encoder.schema.inputs, (None,))))
     return Served(model)
 
 

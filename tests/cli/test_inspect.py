@@ -1,5 +1,6 @@
 import re
 
+import polars as pl
 from typer.testing import CliRunner
 
 from tabgraph.cli.app import app
@@ -21,3 +22,10 @@ def test_inspect_shows_each_column_and_takes_overrides(tmp_path):
         ["y", "String", "target: 2 classes"],
         ["Left out, as it names rows: 'id'."],
     ]
+
+
+def test_inspect_shows_an_array_as_its_values(tmp_path):
+    table = pl.DataFrame({"vector": [[1.5, 2.0], [3.0, 4.0]], "x": [1.5, 2.5]})
+    table.cast({"vector": pl.Array(pl.Float64, 2)}).write_parquet(tmp_path / "t.parquet")
+    result = CliRunner().invoke(app, ["inspect", str(tmp_path / "t.parquet")])
+    assert "[1.5, 2.0], [3.0, 4.0]" in result.output

@@ -9,6 +9,7 @@ import pytest
 from tabgraph import InputError, read_table
 from tabgraph.config import DataSettings, ReadSettings
 from tabgraph.io.read import scan_table, scan_with_schema
+from tabgraph.io.sources import scoring_rows
 
 
 def test_the_saved_schema_decides_how_a_later_file_is_read(save):
@@ -48,3 +49,19 @@ def test_a_later_file_without_a_header_may_lack_the_target(save):
             scan_table(save(text, "later.csv"), ReadSettings(), schema).collect().row(0, named=True)
         )
         assert (row["column_2"], row["column_3"]) == (7, "b")
+
+
+def test_an_optional_column_may_be_absent(save, tmp_path, caplog):
+    training = "a,day,word,y\n5,2024-01-02,x,1\n3,2024-01-03,z,0\n"
+    _, strict = scan_with_schema(save(training), ReadSettings(), DataSettings(target="y"))
+    assert strict.required == ["a", "day", "word"]
+    schema = strict.with_optional(["day", "word"])
+    assert (schema.required, schema.inputs) == (["a"], strict.required)
+    later = scoring_rows(str(save("A\n4\n", "later.csv")), None, ReadSettings(), schema, tmp_path)
+    for frame in (later.collect(), pl.DataFrame({"a": [4]})):
+        features = schema.features(frame)
+        np.testing.assert_array_equal(features.numbers, [[4, *[np.nan] * 5]])
+        assert features.categories.rows() == [(None,)]
+    assert caplog.text.count("has no 'day', 'word'") == 1
+    with pytest.raises(InputError, match="no column 'a'"):
+        schema.features(pl.DataFrame({"word": ["x"]}))

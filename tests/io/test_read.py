@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import lzma
+import re
 import zipfile
 from datetime import date, datetime, time
 
@@ -303,15 +304,17 @@ def test_what_is_left_out_is_logged(save, caplog):
     assert "header or title, on line 6, 7." in caplog.text
 
 
-def test_partitions_are_read_in_order_and_typed_together(save, tmp_path):
+def test_partitions_are_read_in_order_and_typed_together(save, tmp_path, caplog):
     save("B,a\nx,2.5\n", "t/2.csv")
     save("a,b\n1,y\n", "t/1.csv")
     save("", "t/_SUCCESS")
     for path in (tmp_path / "t", tmp_path / "t" / "*.csv"):
         assert read_table(path).rows() == [(1.0, "y"), (2.5, "x")]
     save("a\n1\n", "t/3.csv")
-    with pytest.raises(InputError, match=r"3\.csv.*only one of them has 'b'"):
-        read_table(tmp_path / "t")
+    save("a,b,c\n7,z,8\n", "t/4.csv")
+    rows = [(1.0, "y", None), (2.5, "x", None), (1.0, None, None), (7.0, "z", 8)]
+    assert read_table(tmp_path / "t").rows() == rows
+    assert re.search(r"'b', 'c' is absent from '.*3\.csv'", caplog.text)
 
 
 def test_partition_folders_give_columns(tmp_path):

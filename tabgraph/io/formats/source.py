@@ -1,5 +1,7 @@
 """The files of one table, joined and typed by the quickest way that reads them rightly."""
 
+import logging
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -31,6 +33,8 @@ _WITH_TYPES = {
 _JSON = (".json", ".jsonl", ".ndjson")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _SIGNATURES = {b"PAR1": ".parquet", b"ARRO": ".arrow", b"PK\x03\x04": ".xlsx"}
+
+logger = logging.getLogger(__name__)
 
 Typed = tuple[pl.LazyFrame, dict[str, Spelling]]
 
@@ -186,14 +190,19 @@ def _format(file: Path) -> str:
 
 
 def _joined(parts: dict[Path, pl.LazyFrame]) -> pl.LazyFrame:
-    (first_file, first), *others = parts.items()
-    names, aligned = first.collect_schema().names(), [first]
-    for file, part in others:
-        part = part.rename(respellings(part.collect_schema().names(), names))
-        if differing := sorted(set(names) ^ set(part.collect_schema())):
-            raise InputError(
-                f"{str(file)!r} and {str(first_file)!r} are parts of one table, "
-                f"but only one of them has {listed(differing)}."
-            )
-        aligned.append(part.select(pl.selectors.by_name(names)))
-    return pl.concat(aligned, how="vertical_relaxed") if others else first
+    """The parts as one table. The cells of a column that a part lacks are missing."""
+    names, aligned = list[str](), dict[Path, pl.LazyFrame]()
+    for file, part in parts.items():
+        aligned[file] = part.rename(respellings(part.collect_schema().names(), names))
+        names = list(dict.fromkeys([*names, *aligned[file].collect_schema()]))
+    lacking = defaultdict(list)
+    for file, part in aligned.items():
+        if absent := set(names).difference(part.collect_schema()):
+            lacking[tuple(sorted(absent))].append(str(file))
+    for columns, files in lacking.items():
+        others = f" and {len(files) - 1:,} more" if files[1:] else ""
+        logger.warning(
+            "Column %s is absent from %r%s: its cells there are missing.",
+            *(listed(columns), files[-1], others),
+        )
+    return pl.concat(aligned.values(), how="diagonal_relaxed")
