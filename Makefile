@@ -10,7 +10,7 @@ demo: install
 	$(BIN)/tabgraph demo
 
 test: install
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check

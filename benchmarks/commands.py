@@ -27,7 +27,7 @@ def fresh_home() -> Iterator[Path]:
         yield Path(folder)
 
 
-def python(name: str, *arguments: object) -> Figures:
+def python(name: str, *arguments: object, may_be_rejected: bool = False) -> Figures:
     """Seconds, and the peak memory of all its processes together.
 
     `gb` is what they allocate. `gb_with_files` adds the pages of mapped files, which the system
@@ -42,15 +42,15 @@ def python(name: str, *arguments: object) -> Figures:
             resident = max(resident, sum(memory.rss for memory in family))
         with suppress(psutil.TimeoutExpired):
             process.wait(0.2)
-    assert process.returncode in (0, REJECTED)
+    assert process.returncode == 0 or (may_be_rejected and process.returncode == REJECTED)
     figures = {"seconds": time.perf_counter() - start, "gb": allocated / 1e9}
     return {
         f"{name}_{what}": x for what, x in (figures | {"gb_with_files": resident / 1e9}).items()
     }
 
 
-def command(name: str, *arguments: object) -> Figures:
-    return python(name, "-m", "tabgraph.cli", *arguments)
+def command(name: str, *arguments: object, may_be_rejected: bool = False) -> Figures:
+    return python(name, "-m", "tabgraph.cli", *arguments, may_be_rejected=may_be_rejected)
 
 
 def logged(model: str) -> Figures:

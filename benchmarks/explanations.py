@@ -10,7 +10,7 @@ import tabgraph
 from benchmarks.harness import Benchmark, Figures, show
 from benchmarks.tables import Split, load_split
 from tabgraph.explain.prediction import attention, without_edges
-from tabgraph.members.neural.network import Batch
+from tabgraph.members.base import Batch
 from tabgraph.model.model import Model
 
 FLIPPED = 0.1
@@ -27,13 +27,15 @@ def faithfulness(split: Split, seed: int) -> Figures:
     model: Model = estimator.model_
     rows, random = split.features[split.test[:EXPLAINED_ROWS]], np.random.default_rng(seed)
     batch = Batch.of_new(model.encoder.encode_features(rows), model.graph)
-    before, weights = model.batch_outputs(batch), attention(model, batch)
+    before, weights = model.batch_predictions(batch), attention(model, batch)
 
     def shift(after: np.ndarray) -> float:
         return float(abs(after - before).sum(1).mean() / (1 if split.regression else 2))
 
     def without_neighbours(priority: np.ndarray) -> float:
-        return shift(model.batch_outputs(without_edges(batch, _top(priority, REMOVED_NEIGHBOURS))))
+        return shift(
+            model.batch_predictions(without_edges(batch, _top(priority, REMOVED_NEIGHBOURS)))
+        )
 
     # Other rows than those that the explanation used, and swapped in the table itself.
     donors = split.features[random.choice(split.valid, len(rows))]

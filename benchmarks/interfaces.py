@@ -77,7 +77,9 @@ def run(rows: int) -> Figures:
     name, new, out = f"clicks-{rows}", home / "new.parquet", ("--out", home / "out.parquet")
     table = write_clicks(rows, home / name, seed=1_000)
     clicks(1_000, seed=999).write_parquet(new)
-    trained = command("train", "train", table, "--target", "label", "--name", name)
+    trained = command(
+        "train", "train", table, "--target", "label", "--name", name, may_be_rejected=rows <= 2_000
+    )
     command("promote", "promote", name, 1)  # The smallest table teaches too little for the gate.
     return (
         trained

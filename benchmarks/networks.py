@@ -15,6 +15,7 @@ def run_network(
     network: torch.nn.Module,
     logits: Callable[[np.ndarray], torch.Tensor],
     split: Split,
+    *,
     batch: int,
     epochs: int,
     patience: int,

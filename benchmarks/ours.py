@@ -22,7 +22,7 @@ def warm_up() -> None:
 def rows_trained(model: Any, name: str) -> float:
     """How many rows a fitted estimator's network was shown, over all epochs, until it stopped."""
     network, curve = (
-        model.model_.networks[name],
+        model.model_.members[name].network,
         model.summaries_[name].curves[f"{name}_train_loss"],
     )
     epochs = network.settings.epochs

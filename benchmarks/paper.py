@@ -54,7 +54,7 @@ def run_gcn(split: Split, seed: int, settings: Figures) -> Figures:
         split.target[split.test],
     )
     with torch.no_grad():
-        states = model.networks["gcn"].states(model.graph.links(rows), model.graph)
+        states = model.members["gcn"].network.states(model.graph.links(rows), model.graph)
     # As a share of all variance, since each layer has a scale of its own.
     within = {
         f"within_class_{layer}": float(

@@ -19,7 +19,7 @@ import scipy.linalg
 
 from benchmarks.harness import Benchmark, Figures, show, timed
 from tabgraph import ItemGraphRecommender
-from tabgraph.recommend.ranking import ranking_scores
+from tabgraph.recommend.ranking import ranking_metrics
 
 EASE_RIDGES = (250, 500, 1_000, 2_000)
 SHORTENED = {"epochs": 8, "width": 32}
@@ -34,8 +34,8 @@ class Split:
     def figures(self, scores: np.ndarray, full_ranks: np.ndarray) -> Figures:
         """Ties count against the held-out item, except with its own copy among the published 99."""
         rivals = self.candidates != self.candidates[:, :1]
-        sampled = ranking_scores(1 + ((scores >= scores[:, :1]) & rivals).sum(1))
-        full = ranking_scores(full_ranks)
+        sampled = ranking_metrics(1 + ((scores >= scores[:, :1]) & rivals).sum(1))
+        full = ranking_metrics(full_ranks)
         return {
             "hr": sampled["hit_rate_at_10"],
             "ndcg": sampled["ndcg_at_10"],

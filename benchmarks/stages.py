@@ -17,9 +17,9 @@ from benchmarks.harness import Benchmark, Figures, show, timed
 from benchmarks.ours import rows_trained, warm_up
 from benchmarks.tables import TARGETS
 from tabgraph.graph.rowgraph import RowGraph
-from tabgraph.graph.search.reach import reach_needed, rows_scanned
+from tabgraph.graph.search.recall import radius_needed, rows_scanned
 from tabgraph.graph.search.sketch import sketch
-from tabgraph.members.neural.network import Batch
+from tabgraph.members.base import Batch
 
 TARGET = TARGETS["covertype"]
 benchmark = Benchmark("stages", __doc__)
@@ -39,13 +39,13 @@ def search_operations(graph: RowGraph) -> float:
     """For one row: finding its cell, and its distances to the rows of the cells within reach."""
     cells, every = graph.index.cells, slice(None, None, 200)
     sketches = sketch(np.ascontiguousarray(graph.points[every]), cells.basis)
-    needed = reach_needed(cells, sketches, graph.nearest.distances[every, -1])
-    scanned = rows_scanned(cells, needed, graph.index.reach.cells)
+    needed = radius_needed(cells, sketches, graph.nearest.distances[every, -1])
+    scanned = rows_scanned(cells, needed, graph.index.radius.cells)
     return (2 * len(cells.centres) + 3 * scanned) * sketches.shape[1]
 
 
 def training_operations(model: Any, name: str) -> float:
-    network, graph = model.model_.networks[name], model.model_.graph
+    network, graph = model.model_.members[name].network, model.model_.graph
     with FlopCounterMode(display=False) as counter:
         network.loss(Batch.of_stored(graph.rows, np.arange(1_024), graph)).backward()
     return counter.get_total_flops() / 1_024 * rows_trained(model, name)

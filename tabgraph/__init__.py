@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tabgraph.errors import InputError
-    from tabgraph.estimators.loading import load
     from tabgraph.estimators.tabular import TabGraphClassifier, TabGraphRegressor
+    from tabgraph.families import load
     from tabgraph.graph.similarity import similarity_graph
     from tabgraph.io.read import read_table
     from tabgraph.recommend.estimator import ItemGraphRecommender
@@ -28,7 +28,7 @@ _MODULES = {
     "ItemGraphRecommender": "recommend.estimator",
     "TabGraphClassifier": "estimators.tabular",
     "TabGraphRegressor": "estimators.tabular",
-    "load": "estimators.loading",
+    "load": "families",
     "read_table": "io.read",
     "similarity_graph": "graph.similarity",
 }

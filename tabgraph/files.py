@@ -49,24 +49,29 @@ def load_arrays(folder: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def array_writer(path: Path, length: int) -> Iterator[Callable[[np.ndarray], None]]:
-    """Yield a function that appends chunks to a .npy file of `length` rows.
+def array_writer(path: Path, length: int) -> Iterator[Callable[..., None]]:
+    """Yield a function that writes chunks to a .npy file of `length` rows: in turn, or at a row.
 
     Plain writes, not a memory map: on a full disk a map kills the process instead of raising.
     """
     with atomic(path) as draft, draft.open("wb") as file:
+        start = 0
 
-        def append(chunk: np.ndarray) -> None:
-            if not file.tell():
+        def write(chunk: np.ndarray, row: int | None = None) -> None:
+            nonlocal start
+            if not start:
                 header = {
                     "descr": np.lib.format.dtype_to_descr(chunk.dtype),
                     "fortran_order": False,
                     "shape": (int(length), *chunk.shape[1:]),
                 }
                 np.lib.format.write_array_header_2_0(file, header)
+                start = file.tell()
+            if row is not None:
+                file.seek(start + row * chunk[:1].nbytes)
             file.write(np.ascontiguousarray(chunk).data)
 
-        yield append
+        yield write
 
 
 def write_array(path: Path, length: int, chunks: Iterable[np.ndarray]) -> np.ndarray:

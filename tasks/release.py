@@ -1,23 +1,107 @@
-"""The gate, and publishing."""
+"""The tasks around a training: the table and its checks, the gate, publishing, the report."""
 
-from pathlib import Path
+from dataclasses import replace
 
-from tabgraph.pipeline.snapshot import Snapshot
-from tabgraph.tasks.step import step
-from tabgraph.tracking import publishing
+from prefect.artifacts import create_link_artifact
+
+from tabgraph.pipeline.snapshot import Snapshot, take_snapshot
+from tabgraph.pipeline.steps import Summary
+from tabgraph.pipeline.trained import Trained
+from tabgraph.report.page import write_report
+from tabgraph.report.run import RunFacts
+from tabgraph.runtime.alerts import described
+from tabgraph.runtime.console import say
+from tabgraph.tasks.retries import task
+from tabgraph.tracking import inspection, publishing
+from tabgraph.tracking.checks import Findings
 from tabgraph.tracking.gate import Verdict
-from tabgraph.tracking.inspection import inputs_fingerprint
 from tabgraph.tracking.job import Job, Outcome
+from tabgraph.tracking.removals import removed_keys
+from tabgraph.tracking.store import artifact_address
+
+REPORT = "report.html"
 
 
-@step
-def judge(job: Job, table: Snapshot, stages: dict[str, Path], accept_changes: bool) -> Verdict:
+@task
+def fetch_table(job: Job) -> Snapshot:
+    with job.timed("fetch"):
+        schema = job.family.schema(job.settings)
+        table = take_snapshot(job.settings, removed_keys(job.name), job.workspace.scratch(), schema)
+    job.run.tag(data_fingerprint=table.content)
+    job.run.log_metrics({"rows": table.height})
+    say(f"Read {table.height:,} rows.")
+    return table
+
+
+@task
+def skip_if_unchanged(job: Job, table: Snapshot, accept_changes: bool) -> Outcome | None:
+    version = inspection.earlier_answer(job, table)
+    if version is None or (version.rejected and accept_changes):
+        return None
+    reason = f"The table and settings are unchanged since version {version.number}"
+    if version.rejected:
+        reason += f", so training was skipped and its rejection stands. {version.tags['reason']}"
+        return job.conclude("rejected", reason, version.number)
+    outcome = job.conclude("skipped", f"{reason}. Use --force to train anyway.", version.number)
+    job.run.hide()
+    return outcome
+
+
+@task
+def check_table(job: Job, table: Snapshot) -> Findings:
+    with job.timed("checks"):
+        return inspection.check_table(job, table)
+
+
+def stop_if_broken(job: Job, findings: Findings, accept_changes: bool) -> Outcome | None:
+    faults = "; ".join(findings.faults[:5])
+    faults += f"; and {more} more" if (more := len(findings.faults[5:])) else ""
+    if faults and not accept_changes:
+        reason = f"Against the champion's table, {faults}."
+        return job.conclude("stopped", f"{reason} If that is intended, use --accept-changes.")
+    if faults:
+        say(f"Accepted: {faults}.")
+    return None
+
+
+@task
+def judge(job: Job, table: Snapshot, trained: Trained, accept_changes: bool) -> Verdict:
     with job.timed("gate"):
-        return publishing.judge_trained(job, table, stages, accept_changes)
+        return publishing.judge_trained(job, table, trained, accept_changes)
 
 
-@step
-def publish(job: Job, table: Snapshot, stages: dict[str, Path], verdict: Verdict) -> Outcome:
-    saved = publishing.saved_model(stages)
+@task
+def publish(job: Job, table: Snapshot, trained: Trained, verdict: Verdict) -> Outcome:
     with job.timed("publish"):
-        return publishing.publish(job, saved, inputs_fingerprint(table, job.settings), verdict)
+        inputs = inspection.inputs_fingerprint(table, job.settings)
+        outcome = publishing.publish(job, trained.model, trained.folder, inputs, verdict)
+    return replace(outcome, scores=trained.scores)
+
+
+@task
+def report(
+    job: Job, outcome: Outcome, trained: Trained, summaries: dict[str, Summary], findings: Findings
+) -> Outcome:
+    """Log the run's page to MLflow, and link it from Prefect."""
+    facts = RunFacts(
+        name=job.name,
+        summaries=summaries,
+        state=outcome.state,
+        reason=outcome.reason,
+        version=outcome.version,
+        drift=findings.drift,
+        seconds=dict(job.seconds),
+    )
+    # The model is published by now, and a page that cannot be drawn must not fail its night.
+    try:
+        with job.timed("report"):
+            file = job.workspace.scratch() / REPORT
+            write_report(job.family.page(trained, facts), facts, file)
+            job.run.log_file(file)
+        address = artifact_address(job.run.id, REPORT)
+        create_link_artifact(address, "Report", description="Report")
+        job.run.tag(report=address)
+    except Exception as error:
+        say(f"The report could not be made. {described(error)}")
+        return outcome
+    return replace(outcome, report=address)

@@ -26,6 +26,8 @@ os.environ |= {"TABGRAPH_HOME": str(HOME), "PREFECT_HOME": str(HOME / "prefect")
 # Prefect lays out a schedule's runs once a minute, and the tests' schedules are quicker.
 os.environ["PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS"] = "5"
 configure_libraries()
+if "PYTEST_XDIST_WORKER" in os.environ:  # The workers already take a core each.
+    os.environ |= {"OMP_NUM_THREADS": "1", "POLARS_MAX_THREADS": "2"}
 # A background job ignores Ctrl-C, and the commands that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -96,6 +98,53 @@ def customers():
         return pl.DataFrame(table)[start:]
 
     return make
+
+
+@pytest.fixture(scope="session")
+def task_of():
+    """Make the task of so many classes, or with none of a number."""
+    from tabgraph.data.target import Target
+    from tabgraph.data.task import Classification, Regression
+
+    def make(classes):
+        make_task = Classification if classes else Regression
+        target = Target(name="y", task=make_task.kind, labels=range(classes))
+        return make_task(objective="log_loss" if classes else "squared", target=target)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def planned(tmp_path_factory):
+    """Run the plan on a frame in this process, and return what it trained and its summaries."""
+    from tabgraph.config import make_settings
+    from tabgraph.families import family_of
+    from tabgraph.pipeline.steps import InProcess, Table
+
+    def train(frame, *layers):
+        settings, run = make_settings(*layers), InProcess(tmp_path_factory.mktemp("plan"))
+        return family_of(settings).train(Table(rows=frame.lazy()), settings, run), run.summaries
+
+    return train
+
+
+@pytest.fixture
+def night(capsys, monkeypatch):
+    """Run the training flow's own code, with its tasks as plain functions and no Prefect server."""
+    import prefect
+
+    from tabgraph.config import make_settings
+    from tabgraph.flows import train as flow
+    from tabgraph.tasks import release
+
+    monkeypatch.setattr(prefect.Task, "__call__", lambda task, *given: task.fn(*given))
+    monkeypatch.setattr(flow, "final_state", lambda outcome: outcome)
+    monkeypatch.setattr(release, "report", lambda job, outcome, *_: outcome)
+
+    def run(*layers, accept_changes=False, force=False):
+        return flow.train.fn(make_settings(*layers), accept_changes, force)
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -70,9 +70,10 @@ def test_fewer_rows_than_a_batch_or_a_last_batch_of_one(make, rows, batch_size):
 
 
 def test_classes_of_one_and_two_rows(make):
-    model = make().fit(X, ["lone", "pair", "pair", *Y[3:]])
+    model = make(epochs=40).fit(X, ["lone", "pair", "pair", *Y[3:]])
     assert list(model.classes_) == ["big", "lone", "pair", "small"]
-    assert probabilities(model, X).min() >= 0
+    found = probabilities(model, X[3:])
+    assert found[:, [0, 3]].mean() > 3 * found[:, [1, 2]].mean() > 0
 
 
 def test_a_class_absent_from_the_validation_rows(make):

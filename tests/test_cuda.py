@@ -12,7 +12,7 @@ def test_a_model_trained_on_a_gpu_predicts_on_the_cpu(preset, customers):
     table, new = customers(3_000), customers(3_500, 3_000)
     model = tabgraph.TabGraphClassifier(preset=preset, device="cuda")
     model.fit(table.drop("churned"), table["churned"])
-    assert not any(p.is_cuda for net in model.model_.networks.values() for p in net.parameters())
+    assert not any(p.is_cuda for m in model.model_.members.values() for p in m.network.parameters())
     assert model.score(new.drop("churned"), new["churned"]) > 0.9
 
 

@@ -1,3 +1,4 @@
+import tomllib
 from importlib import import_module
 from pathlib import Path
 
@@ -28,3 +29,11 @@ def test_the_work_pool_runs_what_the_example_settings_schedule():
         assert getattr(import_module(module), function).name == ours.flow_name
         schedule = ours.schedules[0].schedule
         assert theirs["schedules"] == [{"cron": schedule.cron, "timezone": schedule.timezone}]
+
+
+def test_the_wheel_lists_every_package():
+    root = DEPLOY.parent
+    listed = tomllib.loads((root / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    files = (file.relative_to(root) for file in (root / "tabgraph").rglob("*.*"))
+    found = {".".join(file.parent.parts) for file in files if file.suffix in (".py", ".html")}
+    assert set(listed) == found | {"tabgraph.flows", "tabgraph.tasks"}

@@ -66,7 +66,7 @@ def test_the_nightly_file_trains_a_model_that_is_edited_and_served(
     assert (answers["prediction"] == table["churned"].to_list()).mean() > 0.9
 
 
-@pytest.mark.parametrize("name", PAGES)
+@pytest.mark.parametrize("name", [name for name in PAGES if commands(name) or blocks(name, "yaml")])
 def test_commands_and_settings_exist(name):
     known = typer.main.get_command(app).commands
     for command, *arguments in commands(name):

@@ -12,11 +12,12 @@ from typer import Option
 from tabgraph.cli import options
 from tabgraph.cli.printing import output, print_frame, printable
 from tabgraph.errors import InputError
+from tabgraph.tracking.locating import model_folder
 
 if TYPE_CHECKING:
-    import numpy as np
     import polars as pl
 
+    from tabgraph.config import Settings
     from tabgraph.model.model import Model
 
 FIRST_ROWS = 3
@@ -31,6 +32,7 @@ Out = Annotated[
 def explain(
     model: options.ModelName,
     table: options.Source,
+    *,
     rows: Annotated[
         list[int] | None,
         Option("--row", min=0, help="A row, from 0. Repeatable. By default, the first three."),
@@ -46,15 +48,20 @@ def explain(
     """Show the training rows and the columns behind some rows' predictions."""
     import numpy as np
 
-    with _opened(model, version, table, query, config, assignments) as opened:
+    with _opened(
+        model_folder(model, version), table, query, options.reading_settings(config, assignments)
+    ) as opened:
         from tabgraph.explain import prediction
+        from tabgraph.io.selecting import rows_at
 
         height = opened.height
         if rows and max(rows) >= height:
             raise InputError(f"There is no row {max(rows)}: the table has {height:,}, from 0.")
         positions = rows or list(range(min(height, FIRST_ROWS)))
         distinct, places = np.unique(positions, return_inverse=True)
-        found = prediction.explain(opened.model, opened.take(distinct)[places], neighbours, columns)
+        found = prediction.explain(
+            opened.model, rows_at(opened.rows, distinct)[places], neighbours, columns
+        )
     if as_json:
         for position, line in zip(positions, found.as_json(), strict=True):
             print(json.dumps({"row": position} | json.loads(line)))
@@ -72,6 +79,7 @@ def explain(
 def audit(
     model: options.ModelName,
     table: options.Source,
+    *,
     top: Top = 20,
     out: Out = None,
     version: options.ModelVersion = None,
@@ -80,7 +88,13 @@ def audit(
     assignments: options.Set = None,
 ) -> None:
     """Rank a table's labelled rows, the most suspect label first."""
-    with _opened(model, version, table, query, config, assignments, out) as opened:
+    with _opened(
+        model_folder(model, version),
+        table,
+        query,
+        options.reading_settings(config, assignments),
+        out,
+    ) as opened:
         from tabgraph.explain.suspects import table_suspects
 
         chunks = opened.rows.collect_batches(chunk_size=opened.rows_at_a_time)
@@ -95,6 +109,7 @@ def audit(
 def importance(
     model: options.ModelName,
     table: options.Source,
+    *,
     top: Top = 20,
     out: Out = None,
     version: options.ModelVersion = None,
@@ -105,15 +120,22 @@ def importance(
     """Show which columns a model relies on, and which pairs of them interact."""
     import numpy as np
 
-    with _opened(model, version, table, query, config, assignments, out) as opened:
+    with _opened(
+        model_folder(model, version),
+        table,
+        query,
+        options.reading_settings(config, assignments),
+        out,
+    ) as opened:
         from tabgraph.data.rows import subset
         from tabgraph.explain.importance import table_importance
+        from tabgraph.io.selecting import rows_at
 
-        sample = opened.take(subset(np.arange(opened.height), opened.rows_at_a_time))
+        sample = rows_at(opened.rows, subset(np.arange(opened.height), opened.rows_at_a_time))
         measured = table_importance(opened.model, sample)
         print_frame(measured.head(top))
-        if opened.model.columns:
-            pairs = opened.model.columns.pairs(opened.model.column_names)
+        if opened.model.column_links:
+            pairs = opened.model.column_links.pairs(opened.model.encoder.column_names)
             output.print(f"Interacting pairs: {pairs.height or 'none'}")
             print_frame(pairs.head(top))
         opened.write(measured, out)
@@ -128,15 +150,7 @@ class _Opened:
 
     @property
     def rows_at_a_time(self) -> int:
-        return max(1_000, min(50_000, CELLS_AT_A_TIME // len(self.model.column_names)))
-
-    def take(self, positions: "np.ndarray") -> "pl.DataFrame":
-        import polars as pl
-
-        from tabgraph.io.selecting import rows_where
-
-        wanted = pl.repeat(False, self.height, eager=True).scatter(positions, True)
-        return rows_where(self.rows, wanted).collect()
+        return max(1_000, min(50_000, CELLS_AT_A_TIME // len(self.model.encoder.column_names)))
 
     def write(self, frame: "pl.DataFrame", out: Path | None) -> None:
         from tabgraph.io.write import write_table
@@ -148,18 +162,8 @@ class _Opened:
 
 @contextmanager
 def _opened(
-    name: str,
-    version: int | None,
-    source: str,
-    query: str | None,
-    config: Path | None,
-    assignments: list[str] | None,
-    out: Path | None = None,
+    saved: Path, source: str, query: str | None, settings: "Settings", out: Path | None = None
 ) -> Iterator[_Opened]:
-    from tabgraph.tracking.locating import model_folder
-
-    settings, saved = options.settings_from(config, assignments), model_folder(name, version)
-
     import tempfile
 
     import polars as pl

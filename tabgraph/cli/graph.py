@@ -11,6 +11,7 @@ from tabgraph.cli.printing import output
 
 def graph(
     table: options.Source,
+    *,
     out: Annotated[Path, Option(metavar="DIR", help="A folder for the Parquet edges.")],
     k: Annotated[int | None, Option("--k", help="Neighbours of each row. 16 by default.")] = None,
     sparsifier: Annotated[

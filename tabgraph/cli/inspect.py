@@ -19,6 +19,7 @@ SHOWN_CELLS = 2_000_000
 
 def inspect(
     table: Annotated[Path, Argument(metavar="TABLE", help="A file, folder or glob.")],
+    *,
     target: options.Target = None,
     task: options.Task = None,
     key: options.Key = None,

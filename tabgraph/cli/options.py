@@ -10,6 +10,7 @@ from tabgraph.errors import InputError
 if TYPE_CHECKING:
     from tabgraph.config import Settings
 
+_PLACES = ("scheduler", "workspace")
 _SOURCE = "A file, folder, glob or s3:// URL, or a database URL with --query."
 Source = Annotated[str, Argument(metavar="TABLE", help=_SOURCE)]
 OptionalSource = Annotated[str | None, Argument(metavar="[TABLE]", help=_SOURCE)]
@@ -30,7 +31,7 @@ Target = Annotated[str | None, Option(metavar="COLUMN", help="The column to pred
 Name = Annotated[
     str | None, Option(help="The registered model. By default, named after table and target.")
 ]
-Model = Annotated[str | None, Option(help="auto (both, blended), gcn or table2graph.")]
+Model = Annotated[str | None, Option(help="auto (a blend), gcn, table2graph, ridge or trees.")]
 Preset = Annotated[str | None, Option(help="fast, default, best or paper.")]
 Task = Annotated[str | None, Option(help="classification or regression. Inferred by default.")]
 Key = Annotated[str | None, Option(metavar="COLUMN", help="Names each row, for good.")]
@@ -44,6 +45,15 @@ def settings_from(config: Path | None, assignments: list[str] | None, **options:
     from tabgraph.config import make_settings
 
     return make_settings(given_settings(config, assignments, **options))
+
+
+def reading_settings(config: Path | None, assignments: list[str] | None, *also: str) -> "Settings":
+    """The settings of a command that uses a trained model. `--set` cannot change that model."""
+    settings = settings_from(config, assignments)
+    for name in (assignment.partition("=")[0] for assignment in assignments or []):
+        if not f"{name}.".startswith(tuple(f"{part}." for part in ("read", *_PLACES, *also))):
+            raise InputError(f"Setting {name!r} takes effect in training: give it to `train`.")
+    return settings
 
 
 def given_settings(

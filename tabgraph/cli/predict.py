@@ -13,6 +13,7 @@ from tabgraph.errors import InputError
 def predict(
     model: options.ModelName,
     table: options.Source,
+    *,
     out: Annotated[Path, Option(metavar="FILE", help="Its suffix chooses the format.")],
     version: options.ModelVersion = None,
     unfamiliarity: Annotated[
@@ -25,18 +26,27 @@ def predict(
     """Write one prediction for each row of a table, in order."""
     from tabgraph.tracking.locating import model_folder
 
-    settings, saved = options.settings_from(config, assignments), model_folder(model, version)
+    settings, saved = options.reading_settings(config, assignments), model_folder(model, version)
 
     from tabgraph.runtime.console import shown_progress
     from tabgraph.tracking.scoring import score_table
 
     with shown_progress("predict") as progress:
-        count = score_table(saved, table, query, out, settings, progress, unfamiliarity)
+        count = score_table(
+            saved,
+            table,
+            query,
+            out=out,
+            settings=settings,
+            progress=progress,
+            unfamiliarity=unfamiliarity,
+        )
     output.print(f"Wrote {count:,} predictions to {out}")
 
 
 def export(
     name: options.RegisteredName,
+    *,
     out: Annotated[Path, Option(metavar="FOLDER", help="A folder that does not exist yet.")],
     version: options.ModelVersion = None,
 ) -> None:

@@ -12,6 +12,7 @@ from tabgraph.errors import InputError
 
 def recommend(
     model: options.ModelName,
+    *,
     out: Annotated[Path, Option(metavar="FILE", help="Its suffix chooses the format.")],
     k: Annotated[int | None, Option("-k", "--k", help="Items for each user.")] = None,
     users: Annotated[
@@ -32,7 +33,10 @@ def recommend(
 
     if users and histories:
         raise InputError("Give --users or --histories, not both.")
-    settings, saved = options.settings_from(config, assignments), model_folder(model, version)
+    settings, saved = (
+        options.reading_settings(config, assignments, "recommender.k"),
+        model_folder(model, version),
+    )
     inputs = [path for path in (saved, users, histories) if path]
     check_output(out, inputs)
 

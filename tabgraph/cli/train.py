@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 def train(
     table: options.OptionalSource = None,
+    *,
     target: options.Target = None,
     name: options.Name = None,
     model: options.Model = None,
@@ -72,6 +73,7 @@ def demo() -> None:
 
 def run_training(settings: "Settings", accept_changes: bool, force: bool) -> None:
     from tabgraph.config.file import located
+    from tabgraph.families import family_of
     from tabgraph.io.sources import is_local
     from tabgraph.runtime.alerts import alerting
     from tabgraph.tracking.request import check_request, model_name
@@ -93,12 +95,11 @@ def run_training(settings: "Settings", accept_changes: bool, force: bool) -> Non
         except Refused as refused:
             outcome = refused.outcome
     table = shlex.quote(source) if is_local(source) else "TABLE"
-    predict = f"predict {shlex.quote(name)} {table} --out predictions.csv"
-    recommend = f"recommend {shlex.quote(name)} --out recommendations.csv"
-    close(outcome, recommend if settings.recommender.user else predict)
+    close(outcome, family_of(settings).next_command.format(name=shlex.quote(name), table=table))
 
 
 def _warm_up() -> None:
     """Import the libraries and open MLflow's store, which takes as long as a server's start."""
     import_module("tabgraph.flows.train")
+    import_module("tabgraph.report.tabular")
     import_module("tabgraph.tracking.store").client()

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 def tune(
     table: options.OptionalSource = None,
+    *,
     target: options.Target = None,
     out: Annotated[Path, Option(metavar="FILE", help="The settings file to write.")] = Path(
         "tuned.yaml"
@@ -59,7 +60,7 @@ def tune(
     import yaml
 
     from tabgraph.files import atomic
-    from tabgraph.pipeline import tuning
+    from tabgraph.tracking import tuning
     from tabgraph.tracking.job import started
     from tabgraph.tracking.removals import removed_keys
     from tabgraph.tracking.store import run_address
@@ -67,14 +68,14 @@ def tune(
     name = model_name(settings)
     # Under a name of its own, so that a long search does not hold up the model's nightly run.
     with started("tune", f"{name[:90]}-tuning", settings) as job:
-        tuned = tuning.tune(job, given, removed_keys(name), trials, folds)
-        content = merged(_portable(given, settings), tuned.changes)
+        tuned = tuning.tune(job, given, removed_keys(name), trials=trials, folds=folds)
+        content = merged(_portable(given, settings), tuned.best.changes)
         with atomic(out) as draft:
             draft.write_text(yaml.safe_dump(content, allow_unicode=True), encoding="utf-8")
-        job.run.log_json(tuned.changes, "best.json")
+        job.run.log_json(tuned.best.changes, "best.json")
         job.run.end("FINISHED", "tuned")
     output.print(
-        f"Cross-validated {tuned.measure}: {tuned.loss:.4g}, from {tuned.starting_loss:.4g}.\n"
+        f"Cross-validated {tuned.measure}: {tuned.best.loss:.4g}, from {tuned.first.loss:.4g}.\n"
         f"Run: {run_address(job.run.id)}\n"
         f"Next: tabgraph train{'' if 'source' in content else ' TABLE'} "
         f"--config {shlex.quote(str(out))}"

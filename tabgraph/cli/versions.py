@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 def promote(
     name: options.RegisteredName,
+    *,
     version: Annotated[int, Argument(help="The version to make champion.")],
 ) -> None:
     """Make a version the champion, whatever the gate said."""
@@ -40,6 +41,7 @@ def rollback(name: options.RegisteredName) -> None:
 def update(
     name: options.RegisteredName,
     table: options.OptionalSource = None,
+    *,
     remove: Annotated[
         Path | None, Option(metavar="TABLE", help="A table whose key column names rows to remove.")
     ] = None,

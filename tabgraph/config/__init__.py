@@ -1,21 +1,22 @@
 """One validated, frozen tree of settings, filled alike by the CLI, YAML, flows and estimators."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError
 
-from tabgraph.config.models import GcnSettings, GraphSettings, Table2GraphSettings
+from tabgraph.config.data import DataSettings
+from tabgraph.config.models import GcnSettings, GraphSettings, Table2GraphSettings, TreeSettings
 from tabgraph.config.presets import PRESETS, Preset
 from tabgraph.config.read import ReadSettings
 from tabgraph.config.recommender import RecommenderSettings
 from tabgraph.config.run import RunSettings
-from tabgraph.config.data import DataSettings
 from tabgraph.errors import InputError
 
 
 class Settings(RunSettings):
-    model: Literal["auto", "gcn", "table2graph"] = "auto"
+    model: str | Annotated[tuple[str, ...], Field(min_length=1)] = "auto"
+    objective: str | None = None
     preset: Preset = "default"
     seed: int = Field(0, ge=0, lt=2**32)
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
@@ -26,7 +27,18 @@ class Settings(RunSettings):
     graph: GraphSettings = GraphSettings()
     gcn: GcnSettings = GcnSettings()
     table2graph: Table2GraphSettings = Table2GraphSettings()
+    trees: TreeSettings = TreeSettings()
     recommender: RecommenderSettings = RecommenderSettings()
+
+    @property
+    def named_members(self) -> list[str]:
+        """The members that `model` names."""
+        names = [self.model] if isinstance(self.model, str) else self.model
+        return [name for name in names if name != "auto"]
+
+    def only(self, *names: str) -> dict[str, Any]:
+        """These top-level settings, as JSON."""
+        return self.model_dump(mode="json", include=set(names))
 
 
 def make_settings(*layers: Mapping[str, Any]) -> Settings:

@@ -1,4 +1,4 @@
-"""The graph and the two networks. A setting left at None is chosen from the table's size."""
+"""The graph and the members. A setting left at None is chosen from the table's size."""
 
 from typing import Literal
 
@@ -57,3 +57,11 @@ class Table2GraphSettings(TrainingSettings):
     lambda1: float = Field(0.01, ge=0)
     lambda2: float = Field(1e-5, ge=0)
     lambda3: float = Field(1e-4, ge=0)
+
+
+class TreeSettings(Section):
+    """`rounds` is the most: validation rows stop the boosting."""
+
+    rounds: int = Field(2_000, ge=1)
+    learning_rate: float = Field(0.05, gt=0, le=1)
+    leaves: int = Field(31, ge=2)

@@ -26,6 +26,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "recommender": {"neighbours": 128},
     },
     "paper": {
+        "data": {"shorten_tails": False},
         "graph": {"sparsifier": "weighted_epsilon", "metric": "euclidean"},
         "gcn": {"architecture": "paper", "contrastive_weight": 1, "fanout": 10, **_PLAIN_ADAM},
         "table2graph": {"architecture": "paper", "layers": 3, "samples": 3, **_PLAIN_ADAM},

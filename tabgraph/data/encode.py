@@ -13,6 +13,7 @@ from tabgraph.data.rows import Rows
 from tabgraph.data.scaling import Scaler
 from tabgraph.data.schema import Features, Schema
 from tabgraph.data.target import Target
+from tabgraph.data.task import TASKS, Task
 from tabgraph.data.vocabulary import Vocabulary
 from tabgraph.errors import InputError
 from tabgraph.files import load_arrays, read_json, save_arrays, write_json
@@ -23,40 +24,28 @@ TEXT_GAIN = 0.2  # The 18 features of a text together vary about as much as one 
 @dataclass(frozen=True)
 class Encoder:
     schema: Schema
-    target: Target
+    task: Task
     data: DataSettings
     vocabulary: Vocabulary
     scaler: Scaler
-    target_mean: float = 0.0
-    target_deviation: float = 1.0
-    class_weights: tuple[float, ...] = ()
 
     @classmethod
-    def fit(
-        cls,
-        sample: pl.DataFrame,
-        targets: np.ndarray,
-        schema: Schema,
-        target: Target,
-        data: DataSettings,
-        shorten_tails: bool = True,
-    ) -> Self:
-        """Fit on a sample of the training rows, and on the encoded `targets` of all of them."""
+    def fit(cls, sample: pl.DataFrame, schema: Schema, task: Task, data: DataSettings) -> Self:
+        """Fit the vocabulary and the scaler on a sample of rows."""
         features = schema.features(sample)
         vocabulary = Vocabulary.fit(features.digests)
-        scaler = Scaler.fit(_numbers_and_codes(features, vocabulary)[0], shorten_tails)
-        encoder = cls(schema, target, data, vocabulary, scaler)
+        scaler = Scaler.fit(_numbers_and_codes(features, vocabulary)[0], data.shorten_tails)
+        encoder = cls(schema, task, data, vocabulary, scaler)
         gain = np.where(encoder.is_from_text, TEXT_GAIN, 1)
-        encoder = replace(encoder, scaler=replace(scaler, gain=gain))
-        targets = targets[~np.isnan(targets)]
-        if encoder.classes:
-            return replace(encoder, class_weights=_class_weights(targets, target, data))
-        return replace(encoder, target_mean=targets.mean(), target_deviation=targets.std() or 1.0)
+        return replace(encoder, scaler=replace(scaler, gain=gain))
 
     @property
-    def classes(self) -> int:
-        """The number of classes; 0 for regression."""
-        return len(self.target.labels)
+    def target(self) -> Target:
+        return self.task.target
+
+    @property
+    def column_names(self) -> list[str]:
+        return [column.name for column in self.schema.columns]
 
     @property
     def number_columns(self) -> np.ndarray:
@@ -88,17 +77,10 @@ class Encoder:
         rows = replace(self._rows(features), **identify(frame, features, self.schema, self.data))
         if self.target.name not in frame.columns:
             return rows
-        target = self.target.encode(frame.get_column(self.target.name))
-        weight = np.ones(frame.height)
+        target, weight = self.task.encode(frame.get_column(self.target.name))
         if self.data.weight and self.data.weight in frame.columns:
-            weight = _sample_weights(self.schema.typed(frame[:, [self.data.weight]]).to_series())
-        if self.class_weights:
-            weight = weight * np.array(self.class_weights)[np.nan_to_num(target).astype(int)]
-        target = (target - self.target_mean) / self.target_deviation
+            weight *= _sample_weights(self.schema.typed(frame[:, [self.data.weight]]).to_series())
         return replace(rows, target=target.astype(np.float32), weight=weight.astype(np.float32))
-
-    def decode_values(self, standardised: np.ndarray) -> np.ndarray:
-        return standardised.astype(float) * self.target_deviation + self.target_mean
 
     def _rows(self, features: Features) -> Rows:
         numbers, codes = _numbers_and_codes(features, self.vocabulary)
@@ -118,11 +100,8 @@ class Encoder:
     def save(self, folder: Path) -> None:
         described = {
             "schema": self.schema.model_dump(mode="json"),
-            "target": self.target.model_dump(mode="json"),
+            "task": self.task.model_dump(mode="json"),
             "data": self.data.model_dump(mode="json"),
-            "target_mean": self.target_mean,
-            "target_deviation": self.target_deviation,
-            "class_weights": self.class_weights,
         }
         write_json(folder / "encoder.json", described)
         save_arrays(folder / "vocabulary", vars(self.vocabulary))
@@ -132,12 +111,11 @@ class Encoder:
     def load(cls, folder: Path) -> Self:
         described = read_json(folder / "encoder.json")
         return cls(
-            Schema.model_validate(described.pop("schema")),
-            Target.model_validate(described.pop("target")),
-            DataSettings.model_validate(described.pop("data")),
+            Schema.model_validate(described["schema"]),
+            TASKS[described["task"]["objective"]].model_validate(described["task"]),
+            DataSettings.model_validate(described["data"]),
             Vocabulary(**load_arrays(folder / "vocabulary")),
             Scaler(**load_arrays(folder / "scaler")),
-            **described,
         )
 
 
@@ -154,21 +132,3 @@ def _sample_weights(column: pl.Series) -> np.ndarray:
     if not (np.isfinite(weight) & (weight >= 0)).all():
         raise InputError(f"Every weight in column {column.name!r} must be a number of 0 or more.")
     return weight
-
-
-def _class_weights(targets: np.ndarray, target: Target, data: DataSettings) -> tuple[float, ...]:
-    if data.class_weight is None:
-        return ()
-    counts = np.bincount(targets.astype(int), minlength=len(target.labels))
-    if data.class_weight == "balanced":
-        return tuple(counts.mean() / counts.clip(1))
-    weights = np.ones(len(counts))
-    indexes = target.encode(pl.Series(list(data.class_weight), dtype=pl.String))
-    for index, (label, weight) in zip(indexes, data.class_weight.items(), strict=True):
-        if np.isnan(index) or weight < 0:
-            raise InputError(
-                f"class_weight takes labels of {target.name!r} with weights of 0 or more, "
-                f"not {label!r}: {weight}."
-            )
-        weights[int(index)] = weight
-    return tuple(weights)

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from tabgraph.config.section import Section
 from tabgraph.config.data import Kind
+from tabgraph.config.section import Section
 from tabgraph.data.values.spelling import Spelling
 from tabgraph.data.values.text import TRUTH, VALUE, apply, as_text, canonical_text, folded_text
 from tabgraph.errors import InputError

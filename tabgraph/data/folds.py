@@ -1,66 +1,66 @@
-"""Which rows train, validate and test. A row keeps its side as the table grows or is reordered."""
+"""Each row's fold. A row keeps its fold as the table grows or is reordered."""
 
 import numpy as np
 import polars as pl
 
 from tabgraph.config.data import DataSettings
-from tabgraph.data.encode import Encoder
-from tabgraph.data.identity import identities
+from tabgraph.errors import InputError
 
-TRAIN, VALID, TEST = 0, 1, 2
+TRAIN, VALID, TEST = 0, 1, 100  # Cross-validation numbers its folds from 1.
 
 
-def split(
-    digest: np.ndarray,
-    group: np.ndarray,
-    time: np.ndarray,
-    target: np.ndarray,
-    classes: bool,
-    data: DataSettings,
+def assign_folds(
+    units: np.ndarray, time: np.ndarray, strata: np.ndarray, data: DataSettings, count: int = 1
 ) -> np.ndarray:
-    """Each row's side: by time if there is one, else by a digest of its group, key or features."""
-    unit = np.where(group > 0, group, identities(digest, data))
-    labelled = ~np.isnan(target)
+    """Hold out test rows and `count` folds: by time if there is one, else by the rows' `units`.
+
+    A unit is a digest that rows which must stay together share. `strata` are the rows' classes, or
+    all 0 for a number, and NaN for no label.
+    """
+    labelled = ~np.isnan(strata)
     if data.time:
-        return _split_by_time(unit, time, labelled, data)
-    draw = unit / 2.0**64
-    side = np.full(len(unit), TRAIN, np.int8)
-    side[draw < data.test_share + data.validation_share] = VALID
-    side[draw < data.test_share] = TEST
+        ends = pl.DataFrame({"unit": units, "time": time}).select(pl.max("time").over("unit"))
+        time = ends.to_series().to_numpy()
+    folds = _by_time(time, labelled, data) if data.time else _by_digest(units, strata, data)
+    if count > 1:
+        kept = folds != TEST
+        distinct, which = np.unique((time if data.time else units)[kept], return_inverse=True)
+        if len(distinct) <= count or count >= TEST:
+            raise InputError(f"{len(distinct)} rows, groups or times cannot make {count} folds.")
+        folds[kept] = which * (count + 1) // len(distinct) if data.time else 1 + which % count
+    return folds
+
+
+def _by_digest(units: np.ndarray, strata: np.ndarray, data: DataSettings) -> np.ndarray:
+    draw, labelled = units / 2.0**64, ~np.isnan(strata)
+    folds = np.full(len(units), TRAIN, np.int8)
+    folds[draw < data.test_share + data.validation_share] = VALID
+    folds[draw < data.test_share] = TEST
 
     def move_one_unit(among: np.ndarray, to: int) -> None:
-        if among.any():
-            side[unit == unit[among].min()] = to
+        folds[units == units[among].min()] = to
 
-    # A small table, or one of few groups, may draw no row for a side or for a class.
+    # A small table, or one of few groups, may draw no row for a fold or for a class.
     for wanted in (TEST, VALID) if data.test_share else (VALID,):
-        if not (side[labelled] == wanted).any():
-            units = [len(np.unique(unit[labelled & (side == s)])) for s in (TRAIN, VALID, TEST)]
-            if max(units) > 1:
-                move_one_unit(labelled & (side == np.argmax(units)), wanted)
-    strata = target if classes else np.where(labelled, 0, np.nan)
-    for stratum in np.setdiff1d(strata[labelled], strata[labelled & (side == TRAIN)]):
+        if not (folds[labelled] == wanted).any():
+            sizes = {
+                f: len(np.unique(units[labelled & (folds == f)])) for f in (TRAIN, VALID, TEST)
+            }
+            if sizes[largest := max(sizes, key=sizes.__getitem__)] > 1:
+                move_one_unit(labelled & (folds == largest), wanted)
+    for stratum in np.setdiff1d(strata[labelled], strata[labelled & (folds == TRAIN)]):
         move_one_unit(strata == stratum, TRAIN)
-    return side
+    return folds
 
 
-def _split_by_time(
-    unit: np.ndarray, time: np.ndarray, labelled: np.ndarray, data: DataSettings
-) -> np.ndarray:
-    """A group goes by its last row, so that no training row is later than the cut."""
-    last = pl.DataFrame({"unit": unit, "time": time}).select(pl.col("time").max().over("unit"))
-    when = last.to_series().to_numpy()
-    shares = [1 - data.test_share - data.validation_share, 1 - data.test_share]
-    train_end, valid_end = np.quantile(when[labelled], shares, method="lower")
-    # With few distinct times, a cut may fall on the last of them and leave its side empty.
-    times = np.unique(when[labelled])
-    if data.test_share:
-        valid_end = min(valid_end, times[-2:][0])
-    train_end = min(train_end, times[times <= valid_end][-2:][0])
-    return (when > train_end).astype(np.int8) + ((when > valid_end) & (data.test_share > 0))
-
-
-def sides(frame: pl.DataFrame, encoder: Encoder, data: DataSettings) -> np.ndarray:
-    """The side that each row of a whole table would get."""
-    rows = encoder.encode(frame)
-    return split(rows.digest, rows.group, rows.time, rows.target, bool(encoder.classes), data)
+def _by_time(time: np.ndarray, labelled: np.ndarray, data: DataSettings) -> np.ndarray:
+    folds = np.full(len(time), TRAIN, np.int8)
+    times, total = np.sort(time[labelled]), labelled.sum()
+    for fold, share in ((TEST, data.test_share), (VALID, data.validation_share)):
+        if share and times[0] < times[-1]:
+            # The fold gets the newest time at least, and leaves the oldest.
+            start = times[max(0, len(times) - max(1, round(share * total)))]
+            start = max(start, times[times > times[0]][0])
+            folds[(time >= start) & (folds == TRAIN)] = fold
+            times = times[times < start]
+    return folds

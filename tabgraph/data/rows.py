@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import polars as pl
 
 from tabgraph.files import load_arrays, save_arrays, write_array
 
@@ -36,6 +37,16 @@ class Rows:
     def labelled(self) -> np.ndarray:
         """The positions of the rows whose labels count."""
         return np.flatnonzero(~np.isnan(self.target) & (self.weight > 0))
+
+    @property
+    def units(self) -> np.ndarray:
+        """A digest that the rows of one group, or the copies of one row, share."""
+        return np.where(self.group > 0, self.group, self.digest)
+
+    @property
+    def keys(self) -> pl.Series:
+        """The keys as text. Null where the table has neither a key nor an id column."""
+        return pl.Series(self.key.tolist(), dtype=pl.Binary).cast(pl.String).replace("", None)
 
     def sample(self, size: int, seed: int = 0) -> Self:
         """At most `size` of the labelled rows."""

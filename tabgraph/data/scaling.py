@@ -59,6 +59,7 @@ def _statistics(values: np.ndarray, shorten_tails: bool) -> tuple[float, float, 
 @numba.njit(cache=True, nogil=True)
 def _scale(
     numbers: np.ndarray,
+    *,
     source: np.ndarray,
     is_flag: np.ndarray,
     centre: np.ndarray,

@@ -9,9 +9,9 @@ from typing import Self, TypeVar
 import numpy as np
 import polars as pl
 
+from tabgraph.config.data import DataSettings, Kind
 from tabgraph.config.read import ReadSettings
 from tabgraph.config.section import Section
-from tabgraph.config.data import DataSettings, Kind
 from tabgraph.data.digest import digest_columns
 from tabgraph.data.features import Column, Role, as_floats, category_texts
 from tabgraph.data.kinds import infer_columns

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from tabgraph.config.data import DataSettings, Kind, Task
 from tabgraph.config.read import ReadSettings
 from tabgraph.config.section import Section
-from tabgraph.config.data import DataSettings, Kind, Task
 from tabgraph.data.features import as_floats
 from tabgraph.data.names import listed
 from tabgraph.data.values.spelling import CellError, Spelling

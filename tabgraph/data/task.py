@@ -1,61 +1,287 @@
-"""How good predictions are. Scores that the rows leave undefined are left out."""
+"""What is predicted, and how predictions are judged.
+
+A model's *outputs* are logits or standardised values, of shape (..., rows, outputs). The inverse
+link turns them into *means*: the expected target, as class probabilities or a standardised value.
+*Predictions* are means in the target's own units.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn import metrics
+import polars as pl
+import torch
+from torch import Tensor
 
-from tabgraph.data.encode import Encoder
+from tabgraph.config.data import DataSettings, TaskKind
+from tabgraph.config.section import Section
 from tabgraph.data.rows import Rows
-from tabgraph.model.blend import chosen_classes
+from tabgraph.data.target import Target
+from tabgraph.errors import InputError
+from tabgraph.plugins import Plugins
 
 
-def true_values(rows: Rows, encoder: Encoder) -> np.ndarray:
-    """Class indexes, or values in the target's own units."""
-    return encoder.decode_values(rows.target)
+class Task(Section, ABC):
+    """Owns the target's encoding, the link, the loss, the metrics and the output columns.
+
+    Its fields are saved with the model, as JSON.
+    """
+
+    kind: ClassVar[TaskKind]  # whether the target's column is read as labels or as numbers
+    loss_name: ClassVar[str]
+
+    objective: str  # its name in `TASKS`
+    target: Target
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, objective: str, target: Target, values: np.ndarray, data: DataSettings) -> Self:
+        """Measure what the encoding needs from the training rows' class indexes or values."""
+
+    @property
+    def classes(self) -> int:
+        """The number of classes, or 0 for a number."""
+        return len(self.target.labels)
+
+    @property
+    def outputs(self) -> int:
+        return self.classes or 1
+
+    @abstractmethod
+    def encode(self, column: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's encoded target (NaN if it has none), and a factor on its weight."""
+
+    @abstractmethod
+    def decode(self, targets: np.ndarray) -> pl.Series:
+        """Encoded targets as the table spells them."""
+
+    @abstractmethod
+    def vectors(self, targets: np.ndarray) -> np.ndarray:
+        """(..., outputs) encoded targets in the space of the means."""
+
+    @abstractmethod
+    def link(self, means: Tensor, floor: float = 1e-9) -> Tensor:
+        """From means to outputs. `floor` keeps a logarithm finite."""
+
+    @abstractmethod
+    def inverse_link(self, outputs: Tensor) -> Tensor:
+        """From outputs to means."""
+
+    @abstractmethod
+    def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """(..., rows) losses. Networks, the metric and the blend all minimise this one."""
+
+    def dispersion(self, loss: Any) -> Any:
+        """The mean loss that amounts to one unit of log-likelihood, which priors are scaled by."""
+        return 1.0
+
+    def pool(self, outputs: Tensor) -> Tensor:
+        """Average an ensemble's (ensemble, rows, outputs) by their means."""
+        return self.link(self.inverse_link(outputs).mean(0))
+
+    def means(self, outputs: np.ndarray) -> np.ndarray:
+        return self.inverse_link(torch.tensor(outputs, dtype=torch.float64)).numpy()
+
+    def predictions(self, outputs: np.ndarray) -> np.ndarray:
+        """(rows, classes) probabilities, or (rows, 1) values in the target's units."""
+        return self.means(outputs)
+
+    def row_losses(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Losses in the target's own units, which can be compared between models."""
+        return self.losses(
+            *(torch.tensor(a, dtype=torch.float64) for a in (outputs, targets))
+        ).numpy()
+
+    def constant(self, rows: Rows) -> np.ndarray:
+        """The (outputs,) of the best guess that ignores the features."""
+        return self.link(
+            torch.tensor(self._mean(rows.target[rows.labelled], rows.weight[rows.labelled]))
+        ).numpy()
+
+    def _mean(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.average(self.vectors(targets), 0, weights.astype(float))
+
+    @abstractmethod
+    def metrics(self, outputs: np.ndarray, rows: Rows, threshold: float | None) -> dict[str, float]:
+        """Weighted metrics on labelled rows. Those that the rows leave undefined are left out."""
+
+    @abstractmethod
+    def columns(self, outputs: np.ndarray, threshold: float | None) -> dict[str, pl.Series]:
+        """The columns of `tabgraph predict`."""
 
 
-def row_losses(outputs: np.ndarray, rows: Rows, encoder: Encoder) -> np.ndarray:
-    """Each labelled row's log loss, or squared error in the target's own units."""
-    truth, outputs = true_values(rows, encoder)[rows.labelled], outputs[rows.labelled]
-    if not encoder.classes:
-        return (outputs[:, 0] - truth) ** 2
-    return -np.log(outputs[np.arange(len(truth)), truth.astype(int)].clip(1e-15))
+class Classification(Task):
+    """Classes, by log loss."""
 
+    kind = "classification"
+    loss_name = "log loss"
 
-def constant_outputs(train: Rows, encoder: Encoder, height: int) -> np.ndarray:
-    """The best guess that ignores the features."""
-    target, weight = train.target[train.labelled], train.weight[train.labelled]
-    if not encoder.classes:
-        return np.full((height, 1), encoder.decode_values(np.average(target, weights=weight)))
-    counts = np.bincount(target.astype(int), weight, encoder.classes) + 0.5 * weight.mean()
-    return np.tile(counts / counts.sum(), (height, 1))
+    class_weights: tuple[float, ...] = ()
 
+    @classmethod
+    def fit(cls, objective: str, target: Target, values: np.ndarray, data: DataSettings) -> Self:
+        return cls(
+            objective=objective, target=target, class_weights=_class_weights(values, target, data)
+        )
 
-def scores(
-    outputs: np.ndarray, rows: Rows, encoder: Encoder, threshold: float | None = None
-) -> dict[str, float]:
-    """Weighted scores of (rows, classes) probabilities or (rows, 1) values."""
-    if not len(rows.labelled):
-        return {}
-    weight = rows.weight[rows.labelled].astype(float)
-    loss = np.average(row_losses(outputs, rows, encoder), weights=weight)
-    truth, outputs = true_values(rows, encoder)[rows.labelled], outputs[rows.labelled]
-    varied = truth.min() < truth.max()
-    if not encoder.classes:
+    def encode(self, column: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+        indexes = self.target.encode(column)
+        weights = np.array(self.class_weights or [1.0] * self.classes)
+        return indexes, weights[np.nan_to_num(indexes).astype(int)]
+
+    def decode(self, targets: np.ndarray) -> pl.Series:
+        labels = self.target.decode(np.nan_to_num(targets))
+        return pl.select(pl.when(pl.Series(~np.isnan(targets))).then(labels)).to_series()
+
+    def vectors(self, targets: np.ndarray) -> np.ndarray:
+        return (targets[..., None] == np.arange(self.classes)).astype(np.float32)
+
+    def link(self, means: Tensor, floor: float = 1e-9) -> Tensor:
+        return (means + floor).log()
+
+    def inverse_link(self, outputs: Tensor) -> Tensor:
+        return outputs.softmax(-1)
+
+    def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        index = targets.long()[:, None].expand(*outputs.shape[:-1], 1)
+        return outputs.logsumexp(-1) - outputs.gather(-1, index)[..., 0]
+
+    def _mean(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        counts = np.bincount(targets.astype(int), weights, self.classes) + 0.5 * weights.mean()
+        return counts / counts.sum()
+
+    def metrics(self, outputs: np.ndarray, rows: Rows, threshold: float | None) -> dict[str, float]:
+        from sklearn import metrics  # Predictions do without this slow import.
+
+        truth, weight = rows.target.astype(int), rows.weight.astype(float)
+        probabilities = self.predictions(outputs)
+        chosen = chosen_classes(probabilities, threshold)
         found = {
-            "rmse": np.sqrt(loss),
-            "mae": np.average(abs(outputs[:, 0] - truth), weights=weight),
-        }
-        if varied:
-            found["r2"] = metrics.r2_score(truth, outputs[:, 0], sample_weight=weight)
-    else:
-        truth, chosen = truth.astype(int), chosen_classes(outputs, threshold)
-        found = {
-            "log_loss": loss,
+            "log_loss": np.average(self.row_losses(outputs, truth), weights=weight),
             "accuracy": np.average(chosen == truth, weights=weight),
             "macro_f1": metrics.f1_score(truth, chosen, average="macro", sample_weight=weight),
         }
-        if encoder.classes == 2 and varied:
-            ranking = {"y_true": truth, "y_score": outputs[:, 1], "sample_weight": weight}
+        if self.classes == 2 and np.ptp(truth):
+            ranking = {"y_true": truth, "y_score": probabilities[:, 1], "sample_weight": weight}
             found["roc_auc"] = metrics.roc_auc_score(**ranking)
             found["pr_auc"] = metrics.average_precision_score(**ranking)
-    return {name: float(value) for name, value in found.items()}
+        return {name: float(value) for name, value in found.items()}
+
+    def columns(self, outputs: np.ndarray, threshold: float | None) -> dict[str, pl.Series]:
+        probabilities = self.predictions(outputs)
+        return {"prediction": self.target.decode(chosen_classes(probabilities, threshold))} | {
+            f"probability_{label}": pl.Series(column)
+            for label, column in zip(self.target.labels, probabilities.T, strict=True)
+        }
+
+
+class Regression(Task):
+    """A number, standardised, by squared error."""
+
+    kind = "regression"
+    loss_name = "squared error"
+
+    mean: float = 0.0
+    deviation: float = 1.0
+
+    @classmethod
+    def fit(cls, objective: str, target: Target, values: np.ndarray, data: DataSettings) -> Self:
+        return cls(
+            objective=objective, target=target, mean=values.mean(), deviation=values.std() or 1.0
+        )
+
+    def encode(self, column: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+        return (self.target.encode(column) - self.mean) / self.deviation, np.ones(len(column))
+
+    def decode(self, targets: np.ndarray) -> pl.Series:
+        # Targets are stored as float32: the digits past its precision were never in the table.
+        digits = 5 - int(np.log10(self.deviation) // 1)
+        return pl.Series(self.values(targets).round(digits)).fill_nan(None)
+
+    def values(self, standardised: np.ndarray) -> np.ndarray:
+        """Encoded targets or means, in the target's units."""
+        return standardised.astype(float) * self.deviation + self.mean
+
+    def vectors(self, targets: np.ndarray) -> np.ndarray:
+        return targets[..., None]
+
+    def link(self, means: Tensor, floor: float = 1e-9) -> Tensor:
+        return means
+
+    def inverse_link(self, outputs: Tensor) -> Tensor:
+        return outputs
+
+    def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return (outputs[..., 0] - targets).square()
+
+    def dispersion(self, loss: Any) -> Any:
+        return loss
+
+    def predictions(self, outputs: np.ndarray) -> np.ndarray:
+        return self.values(self.means(outputs))
+
+    def row_losses(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return super().row_losses(outputs, targets) * self.deviation**2
+
+    def metrics(self, outputs: np.ndarray, rows: Rows, threshold: float | None) -> dict[str, float]:
+        truth, weight = self.values(rows.target), rows.weight.astype(float)
+        errors = self.predictions(outputs)[:, 0] - truth
+        squared = np.average(errors**2, weights=weight)
+        found = {"rmse": np.sqrt(squared), "mae": np.average(abs(errors), weights=weight)}
+        if np.ptp(truth):
+            found["r2"] = 1 - squared / np.cov(truth, aweights=weight, ddof=0)
+        return {name: float(value) for name, value in found.items()}
+
+    def columns(self, outputs: np.ndarray, threshold: float | None) -> dict[str, pl.Series]:
+        return {"prediction": pl.Series(self.predictions(outputs)[:, 0])}
+
+
+TASKS: Plugins[Task] = Plugins(
+    "tabgraph.tasks",
+    log_loss="tabgraph.data.task:Classification",
+    squared="tabgraph.data.task:Regression",
+)
+DEFAULT_OBJECTIVES = {"classification": "log_loss", "regression": "squared"}
+
+
+def chosen_classes(probabilities: np.ndarray, threshold: float | None) -> np.ndarray:
+    """The likeliest class of each row, or the second of two where it is above the threshold."""
+    if threshold is None:
+        return probabilities.argmax(1)
+    return (probabilities[:, 1] > threshold).astype(int)
+
+
+def choose_threshold(probabilities: np.ndarray, rows: Rows, metric: str) -> float:
+    """The cut on the second class's probability that is best for the metric."""
+    order = np.argsort(-probabilities)
+    ranked, weight, positive = probabilities[order], rows.weight[order], rows.target[order] == 1
+    if positive.all() or not positive.any():
+        return 0.5
+    hits = np.cumsum(weight * positive, dtype=float)
+    alarms = np.cumsum(weight * ~positive, dtype=float)
+    merit = {
+        "f1": hits / (hits + alarms + hits[-1]),
+        "balanced_accuracy": hits / hits[-1] - alarms / alarms[-1],
+        "accuracy": hits - alarms,
+    }[metric]
+    following = np.append(ranked[1:], 0)
+    best = np.where(ranked > following, merit, -np.inf).argmax()
+    return float((ranked[best] + following[best]) / 2)
+
+
+def _class_weights(indexes: np.ndarray, target: Target, data: DataSettings) -> tuple[float, ...]:
+    if data.class_weight is None:
+        return ()
+    counts = np.bincount(indexes.astype(int), minlength=len(target.labels))
+    if data.class_weight == "balanced":
+        return tuple(counts.mean() / counts.clip(1))
+    weights = np.ones(len(counts))
+    named = target.encode(pl.Series(list(data.class_weight), dtype=pl.String))
+    for index, (label, weight) in zip(named, data.class_weight.items(), strict=True):
+        if np.isnan(index) or weight < 0:
+            raise InputError(
+                f"class_weight takes labels of {target.name!r} with weights of 0 or more, "
+                f"not {label!r}: {weight}."
+            )
+        weights[int(index)] = weight
+    return tuple(weights)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numba
 import numpy as np
 
 MOST_LEVELS = 20_000
@@ -46,30 +45,17 @@ class Vocabulary:
         return np.flatnonzero(self.levels > FEW_LEVELS + 1)
 
     def __call__(self, digests: np.ndarray) -> np.ndarray:
-        return _codes(np.asfortranarray(digests), self.source, self.starts, self.digests)
+        """(rows, outputs) codes."""
+        codes = np.empty((len(digests), len(self.source)), np.int32)
+        for out, column in enumerate(self.source):
+            known, values = (
+                self.digests[self.starts[out] : self.starts[out + 1]],
+                digests[:, column],
+            )
+            places = np.searchsorted(known, values).clip(max=len(known) - 1)
+            codes[:, out] = (places + 1) * (known[places] == values)
+        return codes
 
     def log_counts(self, codes: np.ndarray) -> np.ndarray:
         counted = codes.take(self.counted, axis=1)
         return np.log(self.counts.take(self.starts[self.counted] + counted - 1)) * (counted > 0)
-
-
-@numba.njit(cache=True, nogil=True)
-def _codes(
-    digests: np.ndarray, source: np.ndarray, starts: np.ndarray, known: np.ndarray
-) -> np.ndarray:
-    """Digests are spread evenly, so a few proportional jumps land beside the right place."""
-    codes = np.zeros((len(digests), len(source)), np.int32)
-    for out, column in enumerate(source):
-        values = known[starts[out] : starts[out + 1]]
-        last, density = len(values) - 1, len(values) / 2.0**64
-        for row in range(len(digests)):
-            digest, place = digests[row, column], 0
-            for _ in range(3):
-                jump = int((float(digest) - float(values[place])) * density)
-                place = min(max(place + jump, 0), last)
-            while place > 0 and values[place] > digest:
-                place -= 1
-            while place < last and values[place] < digest:
-                place += 1
-            codes[row, out] = (place + 1) * (values[place] == digest)
-    return codes

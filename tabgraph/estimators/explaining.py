@@ -48,7 +48,7 @@ class Explaining:
         raise NotImplementedError
 
     def _table(self, X: Any, y: Any) -> pl.DataFrame:
-        frame, target = self._frame(X), self.model_.encoder.target
+        frame, target = self._frame(X), self.model_.task.target
         if y is None:
             return frame
         features = frame.drop(pl.selectors.by_name(target.name, require_all=False))

@@ -1,6 +1,7 @@
 """The classifier and the regressor."""
 
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -11,8 +12,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from tabgraph.config import Settings, make_settings
+from tabgraph.config.data import TaskKind
 from tabgraph.config.presets import Preset
-from tabgraph.config.data import Task
+from tabgraph.data.task import chosen_classes
 from tabgraph.estimators.explaining import Explaining
 from tabgraph.estimators.inputs import (
     WEIGHT,
@@ -22,27 +24,53 @@ from tabgraph.estimators.inputs import (
     validation_table,
 )
 from tabgraph.io.frames import array_names
-from tabgraph.model.blend import chosen_classes
-from tabgraph.model.columns import ColumnLinks
+from tabgraph.members.table2graph.interactions import ColumnLinks
 from tabgraph.model.model import Model
-from tabgraph.pipeline.fit import fit
+from tabgraph.pipeline import plan
+from tabgraph.pipeline.steps import InProcess, Table
 
 
 class TabGraphEstimator(Explaining, BaseEstimator):
-    """A GCN over similar rows and Table2Graph over the columns, blended on validation rows.
+    """The parameters and methods that the classifier and the regressor share.
 
-    `key`, `group` and `time` name columns of X. `settings` takes any other setting, nested as in
-    a settings file: `{"graph": {"k": 32}}`.
+    Parameters
+    ----------
+    model : str or sequence of str, default="auto"
+        The members of the blend: "gcn", "table2graph", "ridge", "trees" or several of them.
+        "auto" chooses for the table.
+    preset : {"fast", "default", "best", "paper"}, default="default"
+        A starting point for the other settings: less training, more, or the methods as published.
+    random_state : int or None, default=0
+        The seed. None means 0.
+    objective : str or None, default=None
+        The task, by its name. None is log loss for classes, and squared error for numbers.
+    time_limit : float or None, default=None
+        Seconds for `fit`. Reading the table and linking its rows cannot be cut short.
+    device : str, default="auto"
+        Where to train: "cpu", "cuda" or "cuda:N". "auto" takes CUDA if torch finds it.
+    key : str or None, default=None
+        A column of X that names each row. It is no feature.
+    group : str or None, default=None
+        A column of X whose rows are held out together, such as a patient's visits.
+    time : str or None, default=None
+        A column of X that orders the rows. The newest are held out to judge the model.
+    class_weight : "balanced", mapping or None, default=None
+        For classes: a weight for each label, or "balanced" to weigh all classes alike.
+    threshold_metric : {"f1", "balanced_accuracy", "accuracy"} or None, default=None
+        For two classes: the metric for which `predict` chooses its cut on the probability.
+    settings : mapping or None, default=None
+        Any other setting, nested as in a settings file: `{"graph": {"k": 32}}`.
     """
 
-    task: ClassVar[Task]
+    task: ClassVar[TaskKind]
 
     def __init__(
         self,
-        model: Literal["auto", "gcn", "table2graph"] = "auto",
+        model: str | Sequence[str] = "auto",
         preset: Preset = "default",
         random_state: int | None = 0,
         *,
+        objective: str | None = None,
         time_limit: float | None = None,
         device: str = "auto",
         key: str | None = None,
@@ -55,6 +83,7 @@ class TabGraphEstimator(Explaining, BaseEstimator):
         self.model = model
         self.preset = preset
         self.random_state = random_state
+        self.objective = objective
         self.time_limit = time_limit
         self.device = device
         self.key = key
@@ -67,17 +96,29 @@ class TabGraphEstimator(Explaining, BaseEstimator):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, eval_set: tuple[Any, Any] | None = None
     ) -> Self:
-        """A missing `y` marks an unlabelled row.
+        """Learn from a table.
 
-        The rows of `eval_set` only stop, calibrate and blend. Without it, a fifth of X does that,
-        and afterwards joins the graph.
+        Parameters
+        ----------
+        X : polars or pandas frame, array or list of rows
+            Numbers, categories, dates and text, with gaps or without.
+        y : one column
+            The target. A missing value marks an unlabelled row.
+        sample_weight : one column or None, default=None
+            How much each row counts, in the loss and in the scores.
+        eval_set : (X_valid, y_valid) or None, default=None
+            Rows that only stop, calibrate and blend. Without them, some rows of X do that first,
+            and then join the model.
         """
         table, name = training_table(X, y, sample_weight, self.task)
         validation = None
         if eval_set is not None:
             validation = validation_table(eval_set, table, name, type(self).__name__)
         settings = self._settings(name, sample_weight is not None)
-        model, self.summaries_ = fit(table.lazy(), settings, validation=validation)
+        with tempfile.TemporaryDirectory(prefix="tabgraph-") as scratch:
+            run = InProcess(scratch)
+            model = plan.train(Table(rows=table.lazy(), eval_set=validation), settings, run).model
+        self.summaries_ = run.summaries
         self._unstored = None if model.graph else table
         return self._adopt(model)
 
@@ -89,9 +130,10 @@ class TabGraphEstimator(Explaining, BaseEstimator):
     @property
     def interactions_(self) -> pl.DataFrame:
         """The pairs of columns whose interaction held on validation rows, strongest first."""
-        return self._columns().pairs(self.model_.column_names)
+        return self._columns().pairs(self.model_.encoder.column_names)
 
     def save(self, folder: Path | str) -> None:
+        """Write the model to a folder that `tabgraph.load` and `tabgraph predict` open."""
         check_is_fitted(self)
         self.model_.save(folder)
 
@@ -112,6 +154,7 @@ class TabGraphEstimator(Explaining, BaseEstimator):
             "model": self.model,
             "preset": self.preset,
             "seed": self.random_state,
+            "objective": self.objective,
             "device": self.device,
             "time_limit": self.time_limit,
             "threshold_metric": self.threshold_metric,
@@ -135,15 +178,16 @@ class TabGraphEstimator(Explaining, BaseEstimator):
         check_is_fitted(self)
         return prediction_table(X, self.model_.encoder.schema, type(self).__name__)
 
-    def _outputs(self, X: Any) -> np.ndarray:
+    def _predictions(self, X: Any) -> np.ndarray:
         frame = self._frame(X)
-        return self.model_.outputs(self.model_.encoder.encode_features(frame))
+        rows = self.model_.encoder.encode_features(frame)
+        return self.model_.task.predictions(self.model_.outputs(rows))
 
     def _columns(self) -> ColumnLinks:
         check_is_fitted(self)
-        if self.model_.columns is None:
+        if self.model_.column_links is None:
             raise AttributeError("This model has no column graph: Table2Graph was not trained.")
-        return self.model_.columns
+        return self.model_.column_links
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -151,14 +195,23 @@ class TabGraphEstimator(Explaining, BaseEstimator):
         return tags
 
 
+_PARAMETERS = (TabGraphEstimator.__doc__ or "").partition("\n\n")[2].lstrip()
+
+
 class TabGraphClassifier(ClassifierMixin, TabGraphEstimator):
+    __doc__ = f"""Predicts classes by a GCN over similar rows and Table2Graph, blended.
+
+    {_PARAMETERS}"""
+
     task = "classification"
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return self._outputs(X)
+        """The probability of each class for each row of X, in the order of `classes_`."""
+        return self._predictions(X)
 
     def predict(self, X: Any) -> np.ndarray:
-        probabilities = self._outputs(X)
+        """The likeliest class for each row of X, or that which `threshold_metric` favours."""
+        probabilities = self._predictions(X)
         return self.classes_[chosen_classes(probabilities, self.model_.threshold)]
 
     def _adopt(self, model: Model) -> Self:
@@ -167,25 +220,37 @@ class TabGraphClassifier(ClassifierMixin, TabGraphEstimator):
 
 
 class TabGraphRegressor(RegressorMixin, TabGraphEstimator):
+    __doc__ = f"""Predicts a number by a GCN over similar rows and Table2Graph, blended.
+
+    {_PARAMETERS}"""
+
     task = "regression"
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._outputs(X)[:, 0]
+        """The expected value for each row of X."""
+        return self._predictions(X)[:, 0]
 
 
 def estimator_of(model: Model) -> TabGraphEstimator:
     """A fitted estimator around a trained model."""
     settings, data = model.settings, model.settings.data
-    make = TabGraphClassifier if model.encoder.classes else TabGraphRegressor
+    make = TabGraphClassifier if model.task.classes else TabGraphRegressor
+    others = settings.only("read", "graph", "gcn", "table2graph", "trees")
+    # The rest of `data` is in the parameters, or comes with `fit`.
+    others["data"] = data.model_dump(include={"ignore", "kinds", "missing_codes", "shorten_tails"})
+    if data.weight not in (None, WEIGHT):
+        others["data"]["weight"] = data.weight
     estimator = make(
         settings.model,
         settings.preset,
         settings.seed,
+        objective=settings.objective,
         key=data.key,
         group=data.group,
         time=data.time,
         class_weight=data.class_weight,
-        settings=settings.model_dump(include={"graph", "gcn", "table2graph"}),
+        threshold_metric=settings.threshold_metric,
+        settings=others,
     )
     return estimator._adopt(model)
 

@@ -4,7 +4,6 @@ import numpy as np
 import polars as pl
 
 from tabgraph.data.rows import Rows, subset
-from tabgraph.data.task import row_losses
 from tabgraph.errors import InputError
 from tabgraph.explain.masking import masked_batch, stored_positions
 from tabgraph.explain.swaps import MOST_COLUMNS, columns_to_swap, swapped_outputs
@@ -38,7 +37,7 @@ def column_importance(
     rows = rows.sample(size) if labelled else rows[subset(np.arange(len(rows)), size)]
     if len(rows) < 2:
         raise InputError("Column importance shuffles columns, so it needs two rows or more.")
-    encoder, columns = model.encoder, columns_to_swap(model, most_columns)
+    encoder, task, columns = model.encoder, model.task, columns_to_swap(model, most_columns)
     stored, random = stored_positions(model, rows), np.random.default_rng(0)
     shuffles = int(np.clip(size // len(rows), 1, MOST_SHUFFLES))
     own = np.tile(np.arange(len(rows)), shuffles)
@@ -49,15 +48,16 @@ def column_importance(
     measured[encoder.used_columns] = np.nan
     for column in columns:
         after = swapped_outputs(model, rows[own], stored[own], rows[other], column[None])[0]
-        measured[column, 0] = abs(after - before[own]).sum(1).mean() / (2 if encoder.classes else 1)
+        moved = abs(task.predictions(after) - task.predictions(before[own])).sum(1).mean()
+        measured[column, 0] = moved / 2 if task.classes else moved
         if labelled:
-            losses = row_losses(after, rows[own], encoder).reshape(shuffles, -1).mean(0)
-            increases = (losses - row_losses(before, rows, encoder)) * rows.weight
+            losses = task.row_losses(after, rows.target[own]).reshape(shuffles, -1).mean(0)
+            increases = (losses - task.row_losses(before, rows.target)) * rows.weight
             increases /= rows.weight.mean()
             measured[column, 1:] = increases.mean(), increases.std(ddof=1) / np.sqrt(len(rows))
 
     names = ["shift", "loss_increase", "error"] if labelled else ["shift"]
-    figures = dict(zip(names, measured.T, strict=False))
-    importance = pl.DataFrame({"column": model.column_names, **figures}).fill_nan(None)
+    measures = dict(zip(names, measured.T, strict=False))
+    importance = pl.DataFrame({"column": model.encoder.column_names, **measures}).fill_nan(None)
     by = "loss_increase" if labelled else "shift"
     return importance.sort(by, descending=True, nulls_last=True, maintain_order=True)

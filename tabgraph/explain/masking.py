@@ -5,7 +5,7 @@ import polars as pl
 
 from tabgraph.data.rows import Rows
 from tabgraph.graph.origins import Origins
-from tabgraph.members.neural.network import Batch
+from tabgraph.members.base import Batch
 from tabgraph.model.model import Model
 
 

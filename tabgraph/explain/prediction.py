@@ -9,11 +9,11 @@ import torch
 
 from tabgraph.data.rows import Rows, spans
 from tabgraph.data.schema import canonical_text
+from tabgraph.data.task import chosen_classes
 from tabgraph.errors import InputError
-from tabgraph.explain.decoding import keys, labels
 from tabgraph.explain.swaps import columns_to_swap, swapped_outputs
-from tabgraph.members.neural.network import Batch
-from tabgraph.model.blend import chosen_classes
+from tabgraph.members.base import Batch
+from tabgraph.members.gcn.member import Gcn
 from tabgraph.model.model import Model
 
 DONORS = 16
@@ -54,7 +54,7 @@ def explain(
     parts = []
     for span in spans(len(encoded), ROWS_AT_A_TIME):
         batch = Batch.of_new(encoded[span], model.graph)
-        outputs = model.batch_outputs(batch)
+        outputs = model.batch_predictions(batch)
         chosen = chosen_classes(outputs, model.threshold)
         explained = _Explained(model, batch, chosen, outputs[np.arange(len(chosen)), chosen])
         parts.append(
@@ -79,7 +79,9 @@ def without_edges(batch: Batch, dropped: np.ndarray) -> Batch:
 @torch.inference_mode()
 def attention(model: Model, batch: Batch) -> np.ndarray:
     """(rows, edges): the weight that the row-graph network gave each neighbour."""
-    return model.networks["gcn"](batch).attention.cpu().numpy()
+    assert batch.links
+    gcn = model.member(Gcn)
+    return gcn.network(batch).attention.cpu().numpy() if gcn else batch.links.weights
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ class _Explained:
 
     def predictions(self) -> pl.DataFrame:
         encoder, row = self.model.encoder, self.batch.rows.position
-        if not encoder.classes:
+        if not encoder.task.classes:
             return pl.DataFrame({"row": row, "prediction": self.level})
         label = encoder.target.decode(self.chosen)
         return pl.DataFrame({"row": row, "prediction": label, "probability": self.level})
@@ -103,7 +105,7 @@ class _Explained:
             row, edge = _largest(weights, count)
             row, edge = (index[links.ids[row, edge] >= 0] for index in (row, edge))
             dropped = np.arange(weights.shape[1]) == edge[:, None]
-            without = self.model.batch_outputs(without_edges(self.batch.take(row), dropped))
+            without = self.model.batch_predictions(without_edges(self.batch.take(row), dropped))
             effect = self.level[row] - without[np.arange(len(row)), self.chosen[row]]
             found = graph.rows[links.ids[row, edge]]
             distance, weight = links.distances[row, edge], weights[row, edge]
@@ -114,8 +116,8 @@ class _Explained:
             {
                 "row": rows.position[row],
                 "training_row": found.position,
-                "key": keys(found),
-                "label": labels(self.model.encoder, found.target),
+                "key": found.keys,
+                "label": self.model.task.decode(found.target),
                 "distance": distance.astype(float),
                 "weight": weight.astype(float),
                 "effect": effect,
@@ -129,10 +131,11 @@ class _Explained:
         row, donor = np.divmod(np.arange(len(rows) * len(donors)), len(donors))
         unstored = np.full(len(row), -1)
         outputs = swapped_outputs(self.model, rows[row], unstored, donors[donor], columns)
+        outputs = self.model.task.predictions(outputs)
         levels = outputs[:, np.arange(len(row)), self.chosen[row]]
         effects = self.level - levels.reshape(len(columns), len(rows), len(donors)).mean(2)
         row, slot = _largest(abs(effects.T), count)
-        positions, known = rows.position[row], self.model.column_names
+        positions, known = rows.position[row], self.model.encoder.column_names
         names = [known[column] for column in columns[slot]]
         values = [
             canonical_text(frame.get_column(name).slice(position, 1)).item()

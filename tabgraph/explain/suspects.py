@@ -8,9 +8,8 @@ import polars as pl
 
 from tabgraph.data.rows import Rows, spans, subset
 from tabgraph.errors import InputError
-from tabgraph.explain.decoding import keys, labels
 from tabgraph.explain.masking import masked_batch, stored_positions
-from tabgraph.members.neural.network import Batch
+from tabgraph.members.base import Batch
 from tabgraph.model.model import Model
 
 # A network can learn a wrong label by heart. The neighbours' vote never sees the row's own label.
@@ -56,13 +55,13 @@ def table_suspects(model: Model, chunks: Iterable[pl.DataFrame]) -> pl.DataFrame
 
 
 def _ranked(model: Model, batches: Iterable[Batch]) -> pl.DataFrame:
-    judge = _judged_labels if model.encoder.classes else _judged_values
+    judge = _judged_labels if model.task.classes else _judged_values
     parts = [
         pl.DataFrame(
             {
                 "row": batch.rows.position,
-                "key": keys(batch.rows),
-                "label": labels(model.encoder, batch.rows.target),
+                "key": batch.rows.keys,
+                "label": model.task.decode(batch.rows.target),
                 **judge(model, batch),
             }
         )
@@ -76,13 +75,13 @@ def _ranked(model: Model, batches: Iterable[Batch]) -> pl.DataFrame:
 
 def _judged_labels(model: Model, batch: Batch) -> dict[str, np.ndarray | pl.Series]:
     """`suspicion` is the probability of any label but the row's own."""
-    belief, (theirs, shares) = model.batch_outputs(batch), _neighbours(batch)
+    belief, (theirs, shares) = model.batch_predictions(batch), _neighbours(batch)
     every, own = np.arange(len(belief)), batch.rows.target.astype(int)
     vote, linked = np.zeros_like(belief), shares.any(1)
     np.add.at(vote, (every[:, None], theirs.astype(int)), shares)
     belief += VOTE_SHARE * np.expand_dims(linked, 1) * (vote - belief)
     return {
-        "likely_label": labels(model.encoder, belief.argmax(1)),
+        "likely_label": model.task.decode(belief.argmax(1)),
         "suspicion": 1 - belief[every, own],
         "neighbours_agreeing": np.where(linked, vote[every, own], np.nan),
     }
@@ -90,16 +89,18 @@ def _judged_labels(model: Model, batch: Batch) -> dict[str, np.ndarray | pl.Seri
 
 def _judged_values(model: Model, batch: Batch) -> dict[str, np.ndarray | pl.Series]:
     """`suspicion` is the gap to the likely value, over the spread that is usual near the row."""
-    encoder, (theirs, shares) = model.encoder, _neighbours(batch)
-    belief = (model.batch_outputs(batch)[:, 0] - encoder.target_mean) / encoder.target_deviation
+    belief, (theirs, shares) = (
+        model.task.means(model.batch_outputs(batch))[:, 0],
+        _neighbours(batch),
+    )
     vote, linked = (shares * theirs).sum(1), shares.any(1)
     belief += VOTE_SHARE * linked * (vote - belief)
     # The floor, in the target's deviations, keeps neighbours that happen to agree from accusing.
     spread = np.sqrt((shares * np.square(theirs - vote[:, None])).sum(1) + 0.3**2)
     return {
-        "likely_label": labels(encoder, belief),
+        "likely_label": model.task.decode(belief),
         "suspicion": abs(batch.rows.target - belief) / spread,
-        "neighbours_mean": labels(encoder, np.where(linked, vote, np.nan)),
+        "neighbours_mean": model.task.decode(np.where(linked, vote, np.nan)),
     }
 
 

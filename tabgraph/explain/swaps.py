@@ -34,7 +34,7 @@ def swapped_outputs(
             codes=np.where(encoder.code_columns == column, other.codes, own.codes),
         )
         parts.append(model.batch_outputs(masked_batch(model, changed, stored[row])))
-    return np.concatenate(parts).reshape(len(columns), len(rows), encoder.classes or 1)
+    return np.concatenate(parts).reshape(len(columns), len(rows), model.task.outputs)
 
 
 def columns_to_swap(model: Model, count: int = MOST_COLUMNS) -> np.ndarray:
@@ -50,9 +50,8 @@ def shortlist(encoder: Encoder, rows: Rows, count: int) -> np.ndarray:
         return encoder.used_columns
     rows = rows.sample(SCREENED_ROWS)
     metric = Metric.plain(rows.numbers.shape[1], encoder.vocabulary.levels)
-    target = rows.target[:, None]
-    target = target == np.arange(encoder.classes) if encoder.classes else target
-    correlations = _standardised(metric(rows)).T @ _standardised(target.astype(np.float32))
+    target = encoder.task.vectors(rows.target)
+    correlations = _standardised(metric(rows)).T @ _standardised(target)
     columns = np.append(encoder.number_columns, encoder.code_columns)[metric.features]
     strength = np.full(len(encoder.schema.columns), -1.0)
     np.maximum.at(strength, columns, np.square(correlations).sum(1))

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from tabgraph.data.rows import Rows, subset
+from tabgraph.data.task import Task
 from tabgraph.graph.origins import Origins, may_see
 from tabgraph.graph.search.index import Index
 
@@ -17,6 +18,7 @@ ONE_HOT_LEVELS = 17
 RANDOM_DIMENSIONS = 4
 SHARPNESS = 3.0
 RARE = 0.02
+VOTE_FLOOR = 1e-3
 LARGE_TABLE = 20_000
 
 
@@ -62,7 +64,7 @@ class Metric:
 
 
 def learn_metric(
-    plain: Metric, rows: Rows, classes: int, seed: int, deadline: float = np.inf
+    plain: Metric, rows: Rows, task: Task, seed: int, deadline: float = np.inf
 ) -> Metric:
     """Neighbourhood components analysis: weigh features so that near rows predict each other.
 
@@ -78,18 +80,16 @@ def learn_metric(
     start = np.log(2 / np.sqrt(len(plain.weights)))
     log_weights = torch.full((len(plain.weights),), start, requires_grad=True)
     optimiser = torch.optim.Adam([log_weights], lr=0.05)
-    pool = _with_rare_classes_repeated(rows.target, classes)
+    pool = _with_rare_classes_repeated(rows.target, task.classes)
 
     def step(squares: torch.Tensor, queries: np.ndarray, others: np.ndarray) -> None:
         group, when = rows.group[queries, None], rows.time[queries, None]
         allowed = may_see(group, when, rows.group[others], rows.time[others])
         visible = torch.from_numpy(allowed & (others >= 0) & (others != queries[:, None]))
         logits = torch.where(visible, -SHARPNESS * squares.clamp(min=1e-6).sqrt(), -1e4)
-        share, theirs, own = logits.softmax(1), target[others], target[queries]
-        if classes:
-            losses = -((share * (theirs == own[:, None])).sum(1) + 1e-3).log()
-        else:
-            losses = ((share * theirs).sum(1) - own).square()
+        share, theirs = logits.softmax(1), torch.from_numpy(task.vectors(rows.target[others]))
+        vote = (share[:, None] @ theirs)[:, 0] if len(others) > 1 else share @ theirs[0]
+        losses = task.losses(task.link(vote, VOTE_FLOOR), target[queries])
         optimiser.zero_grad()
         (losses * visible.any(1)).mean().backward()
         optimiser.step()
@@ -111,7 +111,7 @@ def learn_metric(
         scaled = (points * log_weights.exp()[features]).detach().numpy()
         with tempfile.TemporaryDirectory(prefix="tabgraph-") as folder:
             index = Index.build(
-                [scaled], origins, origins.id, 64, None, seed, Path(folder, "index")
+                Path(folder, "index"), [scaled], origins, k=64, recall=None, seed=seed
             )
             nearest = index.search_in_parallel(scaled[chosen], origins.take(chosen), 64, 10_000).ids
         for rate in np.linspace(0.08, 0, 300):

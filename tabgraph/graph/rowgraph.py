@@ -15,7 +15,7 @@ from tabgraph.graph.sampling import NeighbourSampler
 from tabgraph.graph.search import blocked
 from tabgraph.graph.search.index import Index, Neighbours
 from tabgraph.graph.search.partitioned import search_stored_rows
-from tabgraph.graph.search.reach import DEFAULT_RECALL, Goal
+from tabgraph.graph.search.recall import DEFAULT_RECALL, RecallTarget
 from tabgraph.graph.sparsify import Kernel
 from tabgraph.runtime.hardware import choose_device
 from tabgraph.runtime.progress import Progress, silent
@@ -52,18 +52,27 @@ class RowGraph:
         metric: Metric,
         settings: Settings,
         folder: Path,
+        *,
         mapper: Mapper = on_threads,
         progress: Progress = silent,
     ) -> Self:
         """Link the rows to each other. A folder with an unfinished attempt is resumed."""
         k, recall = settings.graph.k, settings.graph.recall
-        goal = Goal(recall or DEFAULT_RECALL, bounded=recall is None)
+        target = RecallTarget(recall or DEFAULT_RECALL, bounded=recall is None)
         if not (folder / "index").exists():
             chunks = (metric(rows[span]) for span in spans(len(rows), 8_192))
             origins = Origins(np.arange(len(rows)), rows.group, rows.time)
             # The paper's GCN passes on features, so unlabelled rows have something to say.
-            members = origins.id if settings.gcn.architecture == "paper" else rows.labelled
-            Index.build(chunks, origins, members, k, goal, settings.seed, folder / "index")
+            nodes = origins.id if settings.gcn.architecture == "paper" else rows.labelled
+            Index.build(
+                folder / "index",
+                chunks,
+                origins,
+                k=k,
+                recall=target,
+                seed=settings.seed,
+                nodes=nodes,
+            )
         device = choose_device(settings.device)
         if device.type == "cuda" and len(rows) <= blocked.MOST_ROWS:
             nearest = blocked.search_in_blocks(folder, k, device)
@@ -80,7 +89,7 @@ class RowGraph:
         return self.index.cells.points
 
     @property
-    def members(self) -> np.ndarray:
+    def nodes(self) -> np.ndarray:
         """The positions of the stored rows that are nodes."""
         return np.sort(self.index.cells.ids[self.index.cells.ids >= 0])
 
@@ -94,7 +103,7 @@ class RowGraph:
         points, origins = self.metric(rows), origins or Origins.of(np.full(len(rows), -1))
         nearest = self.index.search_in_parallel(points, origins, self.weights.shape[1])
         weights = self.kernel.weights(nearest, self.nearest)
-        return _links(points, origins, weights.sum(1), *nearest, weights)
+        return _links(points, origins, weights.sum(1), [*nearest, weights])
 
     def stored_links(self, positions: np.ndarray) -> Links:
         tables = [table.take(positions, axis=0) for table in (*self.nearest, self.weights)]
@@ -106,7 +115,7 @@ class RowGraph:
             scale = np.maximum(self.sampler.degrees[positions, None] / self.sampler.fanout, 1)
             tables[-1] *= (places >= 0) * scale.astype(np.float32)
         points = self.points.take(positions, axis=0)
-        return _links(points, self.index.stored.take(positions), degrees, *tables)
+        return _links(points, self.index.stored.take(positions), degrees, tables)
 
     def save(self, folder: Path) -> None:
         """Save all but the rows."""
@@ -133,13 +142,9 @@ def take_links(links: Links, which: slice | np.ndarray) -> Links:
 
 
 def _links(
-    points: np.ndarray,
-    origins: Origins,
-    degrees: np.ndarray,
-    ids: np.ndarray,
-    distances: np.ndarray,
-    weights: np.ndarray,
+    points: np.ndarray, origins: Origins, degrees: np.ndarray, tables: list[np.ndarray]
 ) -> Links:
+    ids, distances, weights = tables
     return Links(points, origins, degrees, np.where(weights > 0, ids, -1), distances, weights)
 
 

@@ -17,7 +17,7 @@ from tabgraph.errors import InputError
 from tabgraph.graph.origins import Origins
 from tabgraph.graph.search.index import Index, Neighbours
 from tabgraph.graph.search.partitioned import search_stored_rows
-from tabgraph.graph.search.reach import DEFAULT_RECALL, Goal
+from tabgraph.graph.search.recall import DEFAULT_RECALL, RecallTarget
 from tabgraph.graph.sparsify import Kernel
 from tabgraph.runtime.progress import Progress, silent
 from tabgraph.runtime.threads import Mapper, on_threads
@@ -49,6 +49,7 @@ def similarity_edges(
     points: np.ndarray,
     settings: GraphSettings,
     out: Path,
+    *,
     mapper: Mapper = on_threads,
     progress: Progress = silent,
     seed: int = 0,
@@ -57,8 +58,11 @@ def similarity_edges(
     if points.ndim != 2 or not points.size or settings.k < 1:
         raise InputError(f"A graph needs k of 1 or more and a 2-D table, not shape {points.shape}.")
     if not (out / "index").exists():
-        ids, goal = np.arange(len(points)), Goal(settings.recall or DEFAULT_RECALL)
-        Index.build(_centred(points), Origins.of(ids), ids, settings.k, goal, seed, out / "index")
+        origins = Origins.of(np.arange(len(points)))
+        recall = RecallTarget(settings.recall or DEFAULT_RECALL)
+        Index.build(
+            out / "index", _centred(points), origins, k=settings.k, recall=recall, seed=seed
+        )
     nearest = search_stored_rows(out, settings.k, mapper, progress)
     return Edges(nearest, Kernel.fit(nearest, settings), Index.load(out / "index").recall)
 

@@ -7,8 +7,8 @@ from typing import Any
 import polars as pl
 
 from tabgraph.config import make_settings
-from tabgraph.config.read import ReadSettings
 from tabgraph.config.data import DataSettings, Kind
+from tabgraph.config.read import ReadSettings
 from tabgraph.data.features import as_floats
 from tabgraph.data.schema import Schema, infer_schema
 from tabgraph.data.target import check_missing_codes

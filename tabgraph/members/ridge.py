@@ -1,45 +1,75 @@
-"""A linear head for tables with more columns than rows, where little else can be learned."""
+"""A linear member for tables with more columns than rows, where little else can be learned."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 
+from tabgraph.config import Settings
+from tabgraph.data.dataset import Fold
 from tabgraph.data.rows import Rows
+from tabgraph.data.task import Task
+from tabgraph.files import load_arrays, save_arrays
+from tabgraph.members.base import Batch, Member, Training
 
 SHRINKAGE = 0.05  # of a row's mean squared length
-LOGITS_FOR_CERTAINTY = 6.0
+WRONG_CLASS = np.exp(-6)  # the odds that a label gives to each other class
+MOST_ROWS = 5_000  # The work grows with their cube.
 
 
-class Ridge(nn.Module):
-    weight: Tensor
-    bias: Tensor
+@dataclass(frozen=True)
+class Ridge(Member):
+    """Ridge regression on the numbers. It needs no training, so it follows the stored rows."""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        self.register_buffer("weight", torch.zeros(inputs, outputs))
-        self.register_buffer("bias", torch.zeros(outputs))
+    title = "Ridge regression"
 
-    def fit(self, rows: Rows) -> None:
-        """Solved twice: the second time, each column counts as much as it did in the first."""
-        outputs, target = len(self.bias), rows.target[:, None]
-        target = target if outputs == 1 else LOGITS_FOR_CERTAINTY * (target == np.arange(outputs))
+    task: Task
+    weight: np.ndarray
+    bias: np.ndarray
+
+    @property
+    def prior(self) -> tuple[float, ...]:
+        return (4.0,)
+
+    @classmethod
+    def joins(cls, fold: Fold, settings: Settings) -> bool:
+        beside_gcn = settings.model in ("auto", "gcn") and settings.gcn.architecture == "vote"
+        return beside_gcn and len(fold.train.labelled) < fold.train.numbers.shape[1]
+
+    @classmethod
+    def fit(cls, training: Training) -> Self:
+        return cls._solved(training.fold.encoder.task, training.fold.train)
+
+    def with_rows(self, rows: Rows) -> Self:
+        return self._solved(self.task, rows)
+
+    def predict(self, batch: Batch) -> np.ndarray:
+        return (batch.rows.numbers @ self.weight + self.bias)[:, None]
+
+    def save(self, folder: Path) -> None:
+        save_arrays(folder, {"weight": self.weight, "bias": self.bias})
+
+    @classmethod
+    def load(cls, folder: Path, task: Task) -> Self:
+        return cls(task, **load_arrays(folder))
+
+    @classmethod
+    def _solved(cls, task: Task, rows: Rows) -> Self:
+        """Solve twice: the second time, each column counts as much as it did in the first."""
+        rows = rows.sample(MOST_ROWS)
+        target = task.link(torch.tensor(task.vectors(rows.target)), WRONG_CLASS).numpy()
         centre, mean = (np.average(a, 0, rows.weight.astype(float)) for a in (rows.numbers, target))
         centred = rows.numbers - centre
-        first = solve_ridge(centred, target - mean, rows.weight)
-        emphasis = np.linalg.norm(first, axis=1)
-        emphasis /= emphasis.max() or 1
-        weight = emphasis[:, None] * solve_ridge(centred * emphasis, target - mean, rows.weight)
-        self.weight[:], self.bias[:] = (
-            torch.from_numpy(weight),
-            torch.from_numpy(mean - centre @ weight),
-        )
-
-    def forward(self, numbers: Tensor) -> Tensor:
-        return numbers @ self.weight + self.bias
+        emphasis = np.linalg.norm(_solve(centred, target - mean, rows.weight), axis=1)
+        emphasis /= emphasis.max(initial=0) or 1
+        weight = emphasis[:, None] * _solve(centred * emphasis, target - mean, rows.weight)
+        return cls(task, weight, mean - centre @ weight)
 
 
-def solve_ridge(x: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Over the rows, which are fewer than the columns. Both `x` and `y` are centred."""
+def _solve(x: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Solve over the rows, which are fewer than the columns. Both `x` and `y` are centred."""
     products = x @ x.T
     penalty = (SHRINKAGE * products.diagonal().mean() + 1e-9) * weight.mean() / weight
     return x.T @ np.linalg.solve(products + np.diag(penalty), y)

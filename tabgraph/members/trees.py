@@ -1,88 +1,91 @@
-"""A quick boosted-tree model, to show what the table gives with little effort."""
+"""Boosted trees, by LightGBM. They are also the yardstick of the report and of backtests."""
 
-import warnings
+import time
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+import torch
 
-from tabgraph.data.dataset import Dataset
 from tabgraph.data.rows import Rows
-from tabgraph.explain.swaps import shortlist
-from tabgraph.model.blend import combine, fit_blend
+from tabgraph.data.task import Task
+from tabgraph.members.base import Batch, Member, Training
+from tabgraph.runtime.threads import thread_count
 
-TRAINING_ROWS = 30_000
-VALIDATION_ROWS = 5_000
-COLUMNS = 100
-TREES = 400
-MOST_LEVELS = 255
+PATIENCE = 2.5  # in rounds, times the learning rate
+FEW_TO_SHARE = 10_000  # rows; with fewer, more threads only wait for each other
 
 
 @dataclass(frozen=True)
-class Baseline:
-    outputs: np.ndarray
-    description: str
+class Trees(Member):
+    title = "Boosted trees"
+    sections: ClassVar[set[str]] = {"trees"}
+
+    task: Task
+    booster: Any
+
+    @classmethod
+    def fit(cls, training: Training) -> Self:
+        import lightgbm  # Slow to import, and most models do without it.
+
+        fold, own, task = training.fold, training.settings.trees, training.fold.encoder.task
+        deadline = time.monotonic() + training.seconds
+
+        def dataset(rows: Rows, **options: Any) -> Any:
+            rows = rows[rows.labelled]
+            categories = [*range(rows.numbers.shape[1], _features(rows[:0]).shape[1] - 1)]
+            options |= {"weight": rows.weight, "categorical_feature": categories}
+            return lightgbm.Dataset(_features(rows), rows.target, **options)
+
+        def keep_time(state: Any) -> None:
+            training.progress(state.iteration / own.rounds)
+            if time.monotonic() > deadline:
+                raise lightgbm.EarlyStopException(state.iteration, state.evaluation_result_list)
+
+        parameters = _objective(task) | {
+            "learning_rate": own.learning_rate,
+            "num_leaves": own.leaves,
+            "min_data_in_leaf": int(np.clip(len(fold.train) // 20, 1, 20)),
+            "lambda_l2": 1.0,
+            "feature_fraction": 0.8,
+            "seed": training.settings.seed % 2**31,
+            "deterministic": True,
+            "force_col_wise": True,
+            "num_threads": 1 if len(fold.train) < FEW_TO_SHARE else thread_count(),
+            "verbosity": -1,
+        }
+        train = dataset(fold.train)
+        valid = [dataset(fold.valid, reference=train)] if len(fold.valid.labelled) else []
+        parameters["early_stopping_round"] = len(valid) * round(PATIENCE / own.learning_rate)
+        booster = lightgbm.train(parameters, train, own.rounds, valid, callbacks=[keep_time])
+        return cls(task, booster)
+
+    def predict(self, batch: Batch) -> np.ndarray:
+        if not len(batch.rows):
+            return np.empty((0, 1, self.task.outputs))
+        means = self.booster.predict(_features(batch.rows), num_threads=torch.get_num_threads())
+        if self.task.classes == 2:
+            means = np.stack([1 - means, means], 1)
+        return self.task.link(torch.from_numpy(means.reshape(len(means), 1, -1))).numpy()
+
+    def save(self, folder: Path) -> None:
+        (folder / "trees.txt").write_text(self.booster.model_to_string())
+
+    @classmethod
+    def load(cls, folder: Path, task: Task) -> Self:
+        import lightgbm
+
+        return cls(task, lightgbm.Booster(model_str=(folder / "trees.txt").read_text()))
 
 
-def boosted_trees(data: Dataset, judged: Rows) -> Baseline | None:
-    """Outputs for the `judged` rows; None if the training rows give trees nothing to learn."""
-    encoder, train = data.encoder, data.train.sample(TRAINING_ROWS)
-    columns = shortlist(encoder, train, COLUMNS)
-    if not len(columns) or np.ptp(train.target) == 0:
-        return None
-    numbers, codes = (np.isin(c, columns) for c in (encoder.number_columns, encoder.code_columns))
-    # Trees take no more levels than they have bins. Such a column still counts by its frequency.
-    categorical = np.append(
-        np.zeros(numbers.sum(), bool), encoder.vocabulary.levels[codes] <= MOST_LEVELS
-    )
-
-    def features(rows: Rows) -> np.ndarray:
-        return np.hstack([rows.numbers[:, numbers], rows.codes[:, codes]])
-
-    # Every class has a tree of its own in each round, so many classes get fewer, longer steps.
-    rounds = int(np.clip(TREES // (encoder.classes if encoder.classes > 2 else 1), 5, 150))
-    make = HistGradientBoostingClassifier if encoder.classes else HistGradientBoostingRegressor
-    valid = data.valid.sample(VALIDATION_ROWS)
-    valid = valid[np.isin(valid.target, train.target)] if encoder.classes else valid
-    trees = make(
-        learning_rate=float(np.clip(10 / rounds, 0.1, 0.4)),
-        max_iter=rounds,
-        min_samples_leaf=int(np.clip(len(train) // 20, 1, 20)),
-        l2_regularization=1.0,
-        categorical_features=categorical,
-        early_stopping=bool(len(valid)),
-        n_iter_no_change=5,
-        random_state=0,
-    )
-    stopping = {"X_val": features(valid), "y_val": valid.target} if len(valid) else {}
-    weights = {"sample_weight": train.weight} if np.ptp(train.weight) else {}
-    if weights and stopping:
-        weights["sample_weight_val"] = valid.weight
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        trees.fit(features(train), train.target, **weights, **stopping)
-
-    def heads(rows: Rows) -> np.ndarray:
-        chances = np.full((len(rows), 1, encoder.classes), 1e-9)
-        if len(rows):
-            chances[:, 0, trees.classes_.astype(int)] += trees.predict_proba(features(rows))
-        return np.log(chances)
-
-    if encoder.classes:
-        # Calibrated as the networks are, or stopping after a few rounds would count against them.
-        sharpness, _ = fit_blend(heads(valid), valid, np.ones(1))
-        outputs = combine(heads(judged), sharpness)
-    else:
-        outputs = encoder.decode_values(trees.predict(features(judged)))[:, None]
-    used = f"{_part(len(train), len(data.train.labelled))} training rows"
-    if len(columns) < len(encoder.used_columns):
-        used += f" and the {len(columns)} columns that correlate most with the target"
-    description = (
-        f"The trees are scikit-learn's, untuned: {trees.n_iter_} rounds on {used}. "
-        "Tuned trees may well do better."
-    )
-    return Baseline(outputs, description)
+def _features(rows: Rows) -> np.ndarray:
+    """The numbers, the codes, and a constant, as LightGBM refuses a table with no column."""
+    return np.hstack([rows.numbers, rows.codes, np.zeros((len(rows), 1))], dtype=np.float32)
 
 
-def _part(count: int, whole: int) -> str:
-    return f"{count:,} of the {whole:,}" if count < whole else f"the {whole:,}"
+def _objective(task: Task) -> dict[str, Any]:
+    """The objective whose predictions are the task's means."""
+    if task.classes > 2:
+        return {"objective": "multiclass", "num_class": task.classes}
+    return {"objective": "binary" if task.classes else "regression"}

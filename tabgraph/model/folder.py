@@ -2,14 +2,15 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from tabgraph.errors import InputError
 from tabgraph.files import atomic, read_json, write_json
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "model.json"
 
 
@@ -44,18 +45,29 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def loading(folder: Path, kind: str) -> Iterator[dict[str, Any]]:
-    """Yield the manifest, once every file is known to be as it was saved."""
+def loading(folder: Path, kind: str) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Check every file, and yield the folder to read and its manifest, in today's format."""
     manifest = read_manifest(folder)
     if manifest["kind"] != kind:
         raise InputError(f"{folder} holds a {manifest['kind']} model, not a {kind} one.")
     for name, checksum in manifest["files"].items():
         if not (folder / name).is_file() or _checksum(folder / name) != checksum:
             raise _damaged(folder, name)
-    try:
-        yield manifest
-    except (KeyError, TypeError, ValueError) as error:
-        raise _damaged(folder, MANIFEST) from error
+    with ExitStack() as stack:
+        current = folder
+        try:
+            for old_format in range(manifest["format"], FORMAT):
+                from tabgraph.model.migration import MIGRATIONS
+
+                # The stored folder stays as it is: it may be read-only, or in use by a server.
+                new = stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))
+                MIGRATIONS[old_format](current, manifest, Path(new))
+                current = Path(new)
+            yield current, manifest
+        except InputError:
+            raise
+        except (KeyError, TypeError, ValueError) as error:
+            raise _damaged(folder, MANIFEST) from error
 
 
 def _damaged(folder: Path, name: str) -> InputError:

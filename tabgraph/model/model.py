@@ -3,87 +3,117 @@
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self, TypeVar
 
 import numpy as np
 import polars as pl
 
 from tabgraph.config import Settings
+from tabgraph.config.run import RunSettings
 from tabgraph.data.digest import digest_text
 from tabgraph.data.encode import Encoder
 from tabgraph.data.identity import identities
 from tabgraph.data.rows import Rows, spans
-from tabgraph.data.schema import canonical_text
+from tabgraph.data.schema import Schema, canonical_text
+from tabgraph.data.task import Task
 from tabgraph.errors import InputError
-from tabgraph.files import load_array, load_arrays, save_arrays
+from tabgraph.files import load_array
 from tabgraph.graph.rowgraph import Links, RowGraph
-from tabgraph.members.gcn.vote import VoteGcn
-from tabgraph.members.neural.network import Batch, Network
-from tabgraph.members.registry import load_network, save_network
-from tabgraph.model.blend import chosen_classes, combine
-from tabgraph.model.columns import ColumnLinks
+from tabgraph.members.base import Batch, Member
+from tabgraph.members.blend import Blend
+from tabgraph.members.registry import MEMBERS
+from tabgraph.members.table2graph.interactions import ColumnLinks
+from tabgraph.members.table2graph.member import Table2Graph
 from tabgraph.model.folder import loading, saving
+from tabgraph.model.predictor import Predictor
 from tabgraph.runtime.threads import Mapper, on_threads
 
-KIND = "tabular"
 ROWS_AT_A_TIME = 131_072
-SAVED_SETTINGS = {"model", "preset", "seed", "data", "read", "graph", "gcn", "table2graph"}
+
+M = TypeVar("M", bound=Member)
 
 
-@dataclass(frozen=True)
-class Model:
+@dataclass(frozen=True, kw_only=True)
+class Model(Predictor):
+    """A blend of members, with the encoder and the row graph that they share."""
+
+    family = "tabular"
+    options = ("explain", "unfamiliarity")
+    saved_settings: ClassVar[set[str]] = set(Settings.model_fields) - {
+        *RunSettings.model_fields,
+        *("device", "time_limit", "recommender"),
+    }
+
     settings: Settings
     encoder: Encoder
-    networks: dict[str, Network]
-    blend: dict[str, np.ndarray]  # the weights of each network's heads
+    members: dict[str, Member]
+    blend: Blend
     seen: np.ndarray  # the identities of the rows that it learned from or holds
     graph: RowGraph | None = None
-    columns: ColumnLinks | None = None
     threshold: float | None = None
 
     @property
-    def column_names(self) -> list[str]:
-        return [column.name for column in self.encoder.schema.columns]
+    def task(self) -> Task:
+        return self.encoder.task
 
-    def predict(self, frame: pl.DataFrame, unfamiliarity: bool = False) -> pl.DataFrame:
-        """`prediction`, a probability for each label, and the frame's id columns."""
+    @property
+    def schema(self) -> Schema:
+        return self.encoder.schema
+
+    @property
+    def inputs(self) -> tuple[list[str], list[str]]:
+        required, known = self.schema.required, self.schema.inputs + self.schema.carried
+        return required, [name for name in known if name not in required]
+
+    @property
+    def column_links(self) -> ColumnLinks | None:
+        """The graph of the columns, if Table2Graph is a member."""
+        member = self.member(Table2Graph)
+        return member.links if member else None
+
+    def member(self, kind: type[M]) -> M | None:
+        """The first member of this class."""
+        return next((member for member in self.members.values() if isinstance(member, kind)), None)
+
+    def predict(self, frame: pl.DataFrame, *, unfamiliarity: bool = False) -> pl.DataFrame:
+        """The task's columns, such as `prediction`, and the frame's id columns."""
         rows = self.encoder.encode_features(frame)
-        outputs, target = self.outputs(rows), self.encoder.target
-        if self.encoder.classes:
-            columns = {"prediction": target.decode(chosen_classes(outputs, self.threshold))}
-            for label, probabilities in zip(target.labels, outputs.T, strict=True):
-                columns[f"probability_{label}"] = pl.Series(probabilities)
-        else:
-            columns = {"prediction": pl.Series(outputs[:, 0])}
+        columns = self.task.columns(self.outputs(rows), self.threshold)
         if unfamiliarity:
             columns["unfamiliarity"] = pl.Series(self.unfamiliarity(rows))
-        for name in self.encoder.schema.carried:
+        for name in self.schema.carried:
             if name in frame.columns:
                 columns[f"input_{name}" if name in columns else name] = frame.get_column(name)
         return pl.DataFrame(columns)
 
+    def warm_up(self) -> pl.DataFrame:
+        return self.predict(pl.DataFrame(dict.fromkeys(self.schema.inputs, (None,))))
+
     def outputs(self, rows: Rows) -> np.ndarray:
-        """(rows, classes) probabilities, or (rows, 1) values in the target's units."""
-        batches = (
-            Batch.of_new(rows[span], self.graph) for span in spans(len(rows), ROWS_AT_A_TIME)
+        """The task's (rows, outputs) for new rows."""
+        parts = spans(len(rows), ROWS_AT_A_TIME)
+        return np.concatenate(
+            [self.batch_outputs(Batch.of_new(rows[p], self.graph)) for p in parts]
         )
-        return np.concatenate([self.batch_outputs(batch) for batch in batches])
 
     def batch_outputs(self, batch: Batch) -> np.ndarray:
-        used = {
-            name: weights for name, weights in self.blend.items() if weights.any()
-        } or self.blend
-        return self.blended({name: self.networks[name].heads(batch) for name in used}, used)
+        return self.blend({name: self.members[name].predict(batch) for name in self.blend.used})
 
-    def blended(self, heads: dict[str, np.ndarray], blend: dict[str, np.ndarray]) -> np.ndarray:
-        outputs = combine(np.hstack([heads[name] for name in blend]), np.hstack([*blend.values()]))
-        return outputs if self.encoder.classes else self.encoder.decode_values(outputs)
+    def batch_predictions(self, batch: Batch) -> np.ndarray:
+        """(rows, classes) probabilities, or (rows, 1) values in the target's units."""
+        return self.task.predictions(self.batch_outputs(batch))
+
+    def row_losses(self, rows: Rows) -> np.ndarray:
+        """Each new row's loss. NaN if it has no label, or one that the model lacks."""
+        losses, labelled = np.full(len(rows), np.nan), rows[rows.labelled]
+        losses[rows.labelled] = self.task.row_losses(self.outputs(labelled), labelled.target)
+        return losses
 
     def unfamiliarity(self, rows: Rows) -> np.ndarray:
         """Each row's mean distance to its nearest rows, where a stored row's is 1 on average."""
         graph = self._row_graph("Measuring unfamiliarity")
-        members = graph.members
-        typical = _mean_distance(graph.stored_links(members[:: 1 + len(members) // 2_000])).mean()
+        nodes = graph.nodes
+        typical = _mean_distance(graph.stored_links(nodes[:: 1 + len(nodes) // 2_000])).mean()
         return _mean_distance(graph.links(rows)) / (typical or 1)
 
     def has_seen(self, frame: pl.DataFrame) -> np.ndarray:
@@ -99,7 +129,7 @@ class Model:
         rows = self.encoder.encode(frame)
         labels = frame.get_column(name).filter(np.isnan(rows.target)).drop_nulls()
         unknown = [label for label in labels.unique() if label == label and str(label).strip()]
-        if self.encoder.classes and unknown:
+        if self.task.classes and unknown:
             raise InputError(f"The model has no class {unknown[0]!r}. A new class needs a retrain.")
         rows, kept = rows[rows.labelled], graph.rows
         if self.settings.data.key:
@@ -113,6 +143,18 @@ class Model:
         digests = self._key_digests(keys)
         return np.isin(digests, self.graph.rows.digest if self.graph else [])
 
+    def holds_removed(self, removed: dict[str, pl.Series]) -> bool:
+        if not (removed and self.graph):
+            return False
+        # A graph that knows its rows by another key, or by none, may hold any of them.
+        keys = removed.get(str(self.settings.data.key))
+        return keys is None or bool(self.holds_keys(keys).any())
+
+    def without_removed(self, removed: dict[str, pl.Series]) -> Self:
+        if self.settings.data.key not in removed:
+            raise InputError("That version has no key to find the removed rows by.")
+        return self.without_keys(removed[self.settings.data.key])
+
     def without_keys(self, keys: pl.Series, mapper: Mapper = on_threads) -> Self:
         """Drop rows from the graph. What the weights learned from them stays until a retrain."""
         digests = self._key_digests(keys)
@@ -123,7 +165,7 @@ class Model:
     def holding(
         self, parts: list[Rows], mapper: Mapper = on_threads, folder: Path | None = None
     ) -> Self:
-        """The same networks, metric and kernel over other stored rows."""
+        """The same members, metric and kernel over other stored rows."""
         graph = self._row_graph("Changing rows")
         if not any(len(part.labelled) for part in parts):
             raise InputError("That would leave the model with no labelled row.")
@@ -136,43 +178,41 @@ class Model:
             prefix="tabgraph-", dir=folder, ignore_cleanup_errors=True
         ) as scratch:
             rows = Rows.join(parts, Path(scratch, "rows"))
-            graph = RowGraph.build(rows, graph.metric, settings, Path(scratch), mapper)
-        networks = self.networks
-        if isinstance(gcn := networks["gcn"], VoteGcn) and gcn.ridge:
-            networks = networks | {"gcn": gcn.with_ridge_of(rows)}
-        return replace(self, graph=graph, networks=networks)
+            graph = RowGraph.build(rows, graph.metric, settings, Path(scratch), mapper=mapper)
+        members = {name: member.with_rows(rows) for name, member in self.members.items()}
+        return replace(self, graph=graph, members=members)
 
     def save(self, folder: Path | str) -> None:
         described = {
-            "settings": self.settings.model_dump(mode="json", include=SAVED_SETTINGS),
-            "blend": {name: weights.tolist() for name, weights in self.blend.items()},
+            "settings": self.settings.only(*self.saved_settings),
+            "blend": {name: weights.tolist() for name, weights in self.blend.weights.items()},
             "threshold": self.threshold,
         }
-        with saving(Path(folder), KIND, described) as draft:
+        with saving(Path(folder), self.family, described) as draft:
             self.encoder.save(draft / "encoder")
             np.save(draft / "seen.npy", self.seen)
-            for name, network in self.networks.items():
-                save_network(network, name, draft / "networks")
+            for name, member in self.members.items():
+                (draft / "members" / name).mkdir(parents=True)
+                member.save(draft / "members" / name)
             if self.graph:
                 self.graph.rows.save(draft / "rows")
                 self.graph.save(draft / "graph")
-            if self.columns:
-                save_arrays(draft / "columns", vars(self.columns))
 
     @classmethod
     def load(cls, folder: Path | str) -> Self:
-        folder = Path(folder)
-        with loading(folder, KIND) as saved:
-            graph, columns = folder / "graph", folder / "columns"
+        with loading(Path(folder), cls.family) as (folder, saved):
+            encoder, graph = Encoder.load(folder / "encoder"), folder / "graph"
             return cls(
-                Settings.model_validate(saved["settings"]),
-                Encoder.load(folder / "encoder"),
-                {name: load_network(name, folder / "networks") for name in saved["blend"]},
-                {name: np.array(weights) for name, weights in saved["blend"].items()},
-                load_array(folder / "seen.npy"),
-                RowGraph.load(graph, Rows.load(folder / "rows")) if graph.exists() else None,
-                ColumnLinks(**load_arrays(columns)) if columns.exists() else None,
-                saved["threshold"],
+                settings=Settings.model_validate(saved["settings"]),
+                encoder=encoder,
+                members={
+                    name: MEMBERS[name].load(folder / "members" / name, encoder.task)
+                    for name in saved["blend"]
+                },
+                blend=Blend({name: np.array(own) for name, own in saved["blend"].items()}),
+                seen=load_array(folder / "seen.npy"),
+                graph=RowGraph.load(graph, Rows.load(folder / "rows")) if graph.exists() else None,
+                threshold=saved["threshold"],
             )
 
     def _row_graph(self, purpose: str) -> RowGraph:

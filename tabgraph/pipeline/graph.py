@@ -1,65 +1,75 @@
-"""Learn the metric, and link each training row to its nearest rows."""
+"""The step that learns the metric, and links each training row to its nearest rows."""
 
 import math
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from tabgraph.config import Settings
-from tabgraph.data.dataset import Dataset
+from tabgraph.data.dataset import Dataset, Fold
 from tabgraph.data.rows import subset
 from tabgraph.files import load_arrays, save_arrays
 from tabgraph.graph.metric import Metric, learn_metric
 from tabgraph.graph.rowgraph import RowGraph
-from tabgraph.pipeline.summary import summarised
-from tabgraph.runtime.hardware import SMALL_TABLE, one_thread
-from tabgraph.runtime.progress import Progress, silent
-from tabgraph.runtime.threads import Mapper, on_threads
+from tabgraph.pipeline.steps import Result, Step, Work
+from tabgraph.runtime.hardware import threads_for
 
 METRIC_ROWS = 400_000
 METRIC_SHARE_OF_TIME = 0.1
 
 
-def build_graph(
-    dataset: Path,
-    settings: Settings,
-    out: Path,
-    mapper: Mapper = on_threads,
-    progress: Progress = silent,
-) -> None:
-    with summarised(out) as summary:
-        if not settings.graph.k:
-            return
-        data = Dataset.load(dataset)
-        progress("graph", 0)
-        if not (out / "metric").exists():
-            save_arrays(out / "metric", vars(_metric(data, settings)))
-        metric = Metric(**load_arrays(out / "metric"))
-        graph = RowGraph.build(data.train, metric, settings, out, mapper, progress)
-        summary.figures |= _health(graph, data.encoder.classes)
+@dataclass(frozen=True)
+class BuildGraph(Step[RowGraph]):
+    name = "graph"
+    uses_cluster = True
+    prefix = "graph_"
+
+    settings: Settings
+    data: Result[Dataset]
+    fold: int
+
+    @property
+    def key(self) -> object:
+        used = self.settings.only("graph", "seed", "device", "time_limit")
+        return self.data.key, self.fold, used, self.settings.gcn.architecture
+
+    def compute(self, work: Work) -> None:
+        fold, saved = self.data.value.fold(self.fold), work.folder / "metric"
+        work.progress("graph", 0)
+        if not saved.exists():
+            save_arrays(saved, vars(_metric(fold, self.settings)))
+        graph = RowGraph.build(
+            fold.train,
+            Metric(**load_arrays(saved)),
+            self.settings,
+            work.folder,
+            mapper=work.mapper,
+            progress=work.progress,
+        )
+        work.summary.figures |= _health(graph, fold.encoder.task.classes)
+
+    def load(self, folder: Path) -> RowGraph:
+        return RowGraph.load(folder, self.data.value.fold(self.fold).train)
 
 
-def load_graph(folder: Path | None, data: Dataset) -> RowGraph | None:
-    return RowGraph.load(folder, data.train) if folder and (folder / "index").exists() else None
-
-
-def _metric(data: Dataset, settings: Settings) -> Metric:
-    metric = Metric.plain(data.train.numbers.shape[1], data.encoder.vocabulary.levels)
+def _metric(fold: Fold, settings: Settings) -> Metric:
+    metric = Metric.plain(fold.train.numbers.shape[1], fold.encoder.vocabulary.levels)
     if settings.graph.metric == "euclidean":
         return metric
     deadline = time.monotonic() + METRIC_SHARE_OF_TIME * (settings.time_limit or math.inf)
-    sample = data.train.sample(METRIC_ROWS, settings.seed)
-    with one_thread(len(sample) < SMALL_TABLE):
-        return learn_metric(metric, sample, data.encoder.classes, settings.seed, deadline)
+    sample = fold.train.sample(METRIC_ROWS, settings.seed)
+    with threads_for(len(sample)):
+        return learn_metric(metric, sample, fold.encoder.task, settings.seed, deadline)
 
 
 def _health(graph: RowGraph, classes: int) -> dict[str, float]:
-    members = graph.members
-    degrees = np.count_nonzero(graph.weights, axis=1)[members]
+    nodes = graph.nodes
+    degrees = np.count_nonzero(graph.weights, axis=1)[nodes]
     figures = {
         "recall": graph.index.recall,
-        "nodes": len(members),
+        "nodes": len(nodes),
         "edges": degrees.sum(),
         "mean_degree": degrees.mean(),
         "isolated_rows": (degrees == 0).sum(),

@@ -1,35 +1,48 @@
-"""Which networks a run trains, and how it shares out its time limit."""
+"""The steps from a table to a classifier or a regressor, for `fit`, the flow and tuning alike."""
 
 import math
-from pathlib import Path
 
 from tabgraph.config import Settings
-from tabgraph.errors import InputError
-from tabgraph.pipeline.summary import Summary
+from tabgraph.data.dataset import Dataset
+from tabgraph.members.registry import MEMBERS, chosen_members
+from tabgraph.pipeline.assemble import Assemble, TrainedModel
+from tabgraph.pipeline.graph import BuildGraph
+from tabgraph.pipeline.ingest import Ingest
+from tabgraph.pipeline.members import FitBlend, FitMember, Judged
+from tabgraph.pipeline.steps import Result, Runner, Table
 
-# Table2Graph's work grows with the square of the columns.
-AUTO_COLUMNS = 256
-MOST_COLUMNS = 1_024
+TRAINING_SHARE_OF_TIME = 0.72
 
 
-def chosen_models(dataset: Path, settings: Settings) -> list[str]:
-    columns = int(Summary.load(dataset).figures["used_columns"])
-    if settings.model == "table2graph" and columns > MOST_COLUMNS:
-        raise InputError(
-            f"Table2Graph takes up to {MOST_COLUMNS:,} columns, and this table has {columns:,}. "
-            "Use model 'auto' or 'gcn'."
+def train(table: Table, settings: Settings, run: Runner) -> TrainedModel:
+    """Encode the table, fit and judge a blend on one fold, and assemble the model to publish."""
+    data = run(Ingest(table, settings))
+    judged = fit_fold(data, 1, settings, run)
+    return run(Assemble(settings, data, judged)).value
+
+
+def fit_fold(data: Result[Dataset], fold: int, settings: Settings, run: Runner) -> Result[Judged]:
+    """Fit the members without one fold, and blend them on it."""
+    chosen = {name: MEMBERS[name] for name in chosen_members(data.value.fold(fold), settings)}
+    graph = None
+    if settings.graph.k and any(member.uses_graph for member in chosen.values()):
+        graph = run(BuildGraph(settings, data, fold))
+
+    # Assembling reads and links rows once more, at about the cost of the steps so far.
+    spent = sum(summary.seconds for summary in run.summaries.values())
+    seconds = TRAINING_SHARE_OF_TIME * max((settings.time_limit or math.inf) - 2 * spent, 0.01)
+    seconds /= sum(member.time_share for member in chosen.values())
+    members = {
+        name: run(
+            FitMember(
+                member=name,
+                settings=settings,
+                data=data,
+                fold=fold,
+                graph=graph if member.uses_graph else None,
+                seconds=seconds * member.time_share,
+            )
         )
-    if settings.model != "auto":
-        return [settings.model]
-    return ["gcn", "table2graph"] if columns <= AUTO_COLUMNS else ["gcn"]
-
-
-def training_seconds(model: str, dataset: Path, graph: Path | None, settings: Settings) -> float:
-    """A network's share of the time limit, after what the other stages took and will take."""
-    if not settings.time_limit:
-        return math.inf
-    # Assembling reads and links rows once more, at about the cost of the stages so far.
-    spent = sum(Summary.load(folder).seconds for folder in (dataset, graph) if folder)
-    shares = {"gcn": 0.55, "table2graph": 0.2}
-    share = shares[model] if len(chosen_models(dataset, settings)) > 1 else 0.7
-    return max(share * (settings.time_limit - 2 * spent), 0.01)
+        for name, member in chosen.items()
+    }
+    return run(FitBlend(settings, data, fold, graph, members))

@@ -8,6 +8,7 @@ from optuna.distributions import CategoricalDistribution as OneOf
 from optuna.distributions import FloatDistribution as Between
 
 from tabgraph.config import Settings
+from tabgraph.errors import InputError
 
 _TRAINING: dict[str, BaseDistribution] = {
     "layers": OneOf([1, 2, 3, 4]),
@@ -17,6 +18,8 @@ _TRAINING: dict[str, BaseDistribution] = {
 
 
 def search_space(settings: Settings) -> dict[str, dict[str, BaseDistribution]]:
+    if settings.model not in ("gcn", "table2graph"):
+        raise InputError("Tuning takes one model: gcn or table2graph.")
     if settings.model == "table2graph":
         return {
             "table2graph": _TRAINING
@@ -27,7 +30,9 @@ def search_space(settings: Settings) -> dict[str, dict[str, BaseDistribution]]:
                 "lambda3": Between(1e-5, 1e-2, log=True),
             }
         }
-    graph = {"k": OneOf([8, 16, 32]), "gamma": Between(1e-3, 10, log=True)}
+    graph: dict[str, BaseDistribution] = {"k": OneOf([8, 16, 32])}
+    if settings.gcn.architecture == "paper":  # The default network learns its own sharpness.
+        graph["gamma"] = Between(1e-3, 10, log=True)
     if "epsilon" in settings.graph.sparsifier:
         graph["epsilon"] = Between(0.01, 0.9, log=True)
     gcn = _TRAINING | {

@@ -7,44 +7,34 @@ import numpy as np
 import polars as pl
 
 from tabgraph.config import Settings
+from tabgraph.data.rows import subset
 from tabgraph.data.schema import Schema, canonical_text
 from tabgraph.errors import InputError
-from tabgraph.io.ids import id_schema
-from tabgraph.io.selecting import rows_where
+from tabgraph.io.selecting import rows_at, rows_where
 from tabgraph.io.sources import training_rows
+from tabgraph.pipeline.steps import Table
 from tabgraph.pipeline.workspace import fingerprint
 
 _SAMPLE_CELLS = 2_000_000
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    file: Path
+@dataclass(frozen=True, kw_only=True)
+class Snapshot(Table):
     schema: Schema
-    rows: int
-    content: str
-    """A fingerprint of the rows, whatever their order and the format that they came in."""
-    order: str
-
-    def scan(self) -> pl.LazyFrame:
-        return pl.scan_parquet(self.file, glob=False, hive_partitioning=False)
-
-    def take(self, positions: np.ndarray) -> pl.DataFrame:
-        """The rows at these positions, in the table's order."""
-        wanted = np.zeros(self.rows, bool)
-        wanted[positions] = True
-        return rows_where(self.scan(), pl.Series(wanted)).collect()
+    height: int
+    content: str  # a fingerprint of the rows, whatever their order and the format they came in
 
     def sample(self) -> pl.DataFrame:
         size = max(1_000, _SAMPLE_CELLS // (len(self.schema.columns) + 1))
-        return self.take(np.random.default_rng(0).choice(self.rows, min(size, self.rows), False))
+        return rows_at(self.rows, subset(np.arange(self.height), size))
 
 
-def take_snapshot(settings: Settings, removed: dict[str, pl.Series], scratch: Path) -> Snapshot:
+def take_snapshot(
+    settings: Settings, removed: dict[str, pl.Series], scratch: Path, schema: Schema | None = None
+) -> Snapshot:
+    """Copy the source's rows, less the removed ones. The schema is inferred unless it is given."""
     (scratch / "source").mkdir()
-    ids = settings.recommender
-    given = id_schema(ids.user, ids.item) if ids.user and ids.item else None
-    rows, schema = training_rows(settings, scratch / "source", given)
+    rows, schema = training_rows(settings, scratch / "source", schema)
     file = scratch / "table.parquet"
     without_removed(rows, removed).sink_parquet(file, compression="lz4", statistics=False)
 
@@ -55,8 +45,10 @@ def take_snapshot(settings: Settings, removed: dict[str, pl.Series], scratch: Pa
     if not len(hashes):
         raise InputError("The table has no rows.")
     content = fingerprint(hashes.sum(), len(hashes), table.collect_schema(), pl.__version__)
-    order = fingerprint(hashes @ np.arange(len(hashes), dtype=np.uint64))
-    return Snapshot(file, schema, len(hashes), content, order)
+    order = fingerprint(content, hashes @ np.arange(len(hashes), dtype=np.uint64))
+    return Snapshot(
+        rows=table, schema=schema, fingerprint=order, height=len(hashes), content=content
+    )
 
 
 def without_removed(table: pl.LazyFrame, removed: dict[str, pl.Series]) -> pl.LazyFrame:

@@ -1,10 +1,11 @@
-"""A model's folder of intermediate files, in which each stage's output is cached."""
+"""A model's folder of intermediate files, in which each step's output is cached."""
 
 import hashlib
+import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -47,7 +48,7 @@ class Workspace:
     def claimed(self) -> Iterator[None]:
         """Keep out every other run of this model, and clear away what dead runs have left."""
         with locked(self.folder / _LOCK, lambda: say("Waiting for another run of this model.")):
-            (self.folder / _LOCK).touch()
+            os.utime(self.folder)
             _remove(self.folder / "scratch")
             _remove_idle(self.folder.parent)
             try:
@@ -60,25 +61,25 @@ class Workspace:
         (self.folder / "scratch").mkdir(parents=True, exist_ok=True)
         return Path(tempfile.mkdtemp(dir=self.folder / "scratch"))
 
-    def cached(self, stage: str, inputs: object, compute: Callable[[Path], object]) -> Path:
-        """The folder that `compute` fills for these inputs, computed only if it is not there."""
-        done = self._output(stage, inputs)
-        if not done.exists():
-            attempt = self.attempt(stage, inputs)
-            compute(attempt)
-            attempt.rename(done)
-        return done
+    def output(self, step: str, key: object) -> Path:
+        """Where a step's output is cached. The folder exists only once it is complete."""
+        return self.folder / "stages" / step / fingerprint(key, _code_version())
 
-    def attempt(self, stage: str, inputs: object) -> Path:
-        """The folder to work in, with what an interrupted attempt finished. Older ones go."""
-        partial = self._output(stage, inputs).with_suffix(".partial")
-        for stale in list(partial.parent.glob("*")):
-            if stale != partial:
+    @contextmanager
+    def attempt(self, output: Path) -> Iterator[Path]:
+        """Yield a folder that becomes `output`, with what an interrupted attempt finished in it.
+
+        The step's older outputs are deleted.
+        """
+        draft = output.with_suffix(".partial")
+        for stale in list(draft.parent.glob("*")):
+            if stale != draft:
                 _remove(stale)
-        partial.mkdir(parents=True, exist_ok=True)
-        for torn in list(partial.rglob(".writing-*")):
+        draft.mkdir(parents=True, exist_ok=True)
+        for torn in list(draft.rglob(".writing-*")):
             _remove(torn)
-        return partial
+        yield draft
+        draft.rename(output)
 
     def clear(self) -> None:
         self.holdout.unlink(missing_ok=True)
@@ -87,13 +88,10 @@ class Workspace:
     def is_empty(self) -> bool:
         return not (self.holdout.exists() or (self.folder / "stages").exists())
 
-    def _output(self, stage: str, inputs: object) -> Path:
-        return self.folder / "stages" / stage / fingerprint(inputs, _code_version())
-
 
 def _remove_idle(root: Path) -> None:
     for lock in root.glob(f"*/{_LOCK}"):
-        if lock.stat().st_mtime < time.time() - _IDLE_SECONDS and not is_locked(lock):
+        if lock.parent.stat().st_mtime < time.time() - _IDLE_SECONDS and not is_locked(lock):
             with locked(lock):
                 Workspace(lock.parent).clear()
                 _remove(lock.parent / "scratch")

@@ -15,15 +15,30 @@ from tabgraph.config.presets import Preset
 from tabgraph.config.recommender import Base
 from tabgraph.errors import InputError
 from tabgraph.io.frames import as_array, to_series
-from tabgraph.pipeline.summary import Summary
+from tabgraph.pipeline.steps import InProcess, Table
 from tabgraph.recommend.model import Recommender
-from tabgraph.recommend.training import train_recommender
+from tabgraph.recommend.training import TrainRecommender
 
 
 class ItemGraphRecommender(BaseEstimator):
     """FISM or NAIS with a learned graph of items, trained on pairs of ids of any type.
 
-    `settings` takes any other `recommender` setting, such as `{"neighbours": 128}`.
+    Parameters
+    ----------
+    base : {"fism", "nais"}, default="fism"
+        How an item's similarities to a history are added up. NAIS weighs them, and is slower.
+    graph : bool, default=True
+        Whether to learn the item graph beside the base.
+    preset : {"fast", "default", "best", "paper"}, default="default"
+        A starting point for the other settings.
+    random_state : int or None, default=0
+        The seed. None means 0.
+    time_limit : float or None, default=None
+        Seconds for `fit`.
+    device : str, default="auto"
+        Where to train: "cpu", "cuda" or "cuda:N". "auto" takes CUDA if torch finds it.
+    settings : mapping or None, default=None
+        Any other `recommender` setting, such as `{"neighbours": 128, "k": 3}`.
     """
 
     def __init__(
@@ -46,7 +61,7 @@ class ItemGraphRecommender(BaseEstimator):
         self.settings = settings
 
     def fit(self, users: Any, items: Any) -> Self:
-        """`users[n]` has `items[n]`. A few of the pairs only stop the training and blend."""
+        """Learn from pairs: `users[n]` has `items[n]`. A few only stop the training and blend."""
         own = {"user": "user", "item": "item", "base": self.base, "graph": self.graph}
         settings = make_settings(
             {"preset": self.preset, "seed": self.random_state or 0, "device": self.device},
@@ -55,9 +70,9 @@ class ItemGraphRecommender(BaseEstimator):
             {"recommender": own},
         )
         with tempfile.TemporaryDirectory(prefix="tabgraph-") as scratch:
-            train_recommender(pl.LazyFrame(_pairs(users, items)), settings, Path(scratch))
-            self.summary_ = Summary.load(Path(scratch))
-            self.model_ = Recommender.load(Path(scratch, "model"))
+            table = Table(rows=pl.LazyFrame(_pairs(users, items)))
+            result = InProcess(scratch)(TrainRecommender(table, settings))
+            self.model_, self.summary_ = result.value.model, result.summary
         return self
 
     def predict(self, users: Any, items: Any) -> np.ndarray:
@@ -65,16 +80,16 @@ class ItemGraphRecommender(BaseEstimator):
         check_is_fitted(self)
         return self.model_.scores(*_pairs(users, items))
 
-    def recommend(self, users: Any = None, k: int = 10) -> pl.DataFrame:
+    def recommend(self, users: Any = None, k: int | None = None) -> pl.DataFrame:
         """The top k unseen items of each user (by default, all): user, item, rank and score.
 
-        An unknown user gets the most popular items.
+        `k` is by default the setting `k`, 10. An unknown user gets the most popular items.
         """
         check_is_fitted(self)
         asked = None if users is None else _ids("user", users)
         return pl.concat(self.model_.recommendations(asked, k))
 
-    def recommend_for(self, history: Any, k: int = 10) -> pl.DataFrame:
+    def recommend_for(self, history: Any, k: int | None = None) -> pl.DataFrame:
         """The top k items for a new user who has the items of `history`: item, rank and score."""
         items = _ids("item", history)
         # A pair with no item still makes its user known, with an empty history.
@@ -97,6 +112,7 @@ class ItemGraphRecommender(BaseEstimator):
         return self.model_.links()
 
     def save(self, folder: Path | str) -> None:
+        """Write the model to a folder that `tabgraph.load` opens."""
         check_is_fitted(self)
         self.model_.save(folder)
 

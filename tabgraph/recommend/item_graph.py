@@ -7,8 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tabgraph.config.recommender import RecommenderSettings
-from tabgraph.members.neural.losses import sparsity_loss
-from tabgraph.members.neural.reinforce import Reinforce
+from tabgraph.members.neural.losses import Reinforce, sparsity_loss
 from tabgraph.recommend.bases import Histories, rows
 
 EMBEDDING = 8

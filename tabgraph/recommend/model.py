@@ -20,16 +20,18 @@ from tabgraph.files import load_array
 from tabgraph.io.ids import id_columns, id_schema
 from tabgraph.members.neural.training import seeded
 from tabgraph.model.folder import loading, saving
+from tabgraph.model.predictor import Predictor
 from tabgraph.recommend.interactions import Interactions
 from tabgraph.recommend.network import ItemNetwork
 
-KIND = "recommender"
 CELLS_AT_A_TIME = 2**24
 SAVED_SETTINGS = {"preset", "seed", "read", "recommender"}
 
 
 @dataclass(frozen=True)
-class Recommender:
+class Recommender(Predictor):
+    family = "recommender"
+
     settings: Settings
     network: ItemNetwork
     interactions: Interactions  # every user's history, held-out pairs included
@@ -47,8 +49,16 @@ class Recommender:
     def schema(self) -> Schema:
         return id_schema(self.user, self.item)
 
-    def predict(self, frame: pl.DataFrame, k: int | None = None) -> pl.DataFrame:
+    @property
+    def inputs(self) -> tuple[list[str], list[str]]:
+        return [self.user], [self.item]
+
+    def predict(
+        self, frame: pl.DataFrame, *, unfamiliarity: bool = False, k: int | None = None
+    ) -> pl.DataFrame:
         """One row for each row: the score of its item or, with no item column, its user's top k."""
+        if unfamiliarity:
+            raise InputError("A recommender does not measure unfamiliarity.")
         frame = frame.rename(respellings(frame.columns, (self.user, self.item)))
         if self.item in frame.columns:
             users, items = id_columns(frame.lazy(), self.user, self.item)
@@ -104,8 +114,8 @@ class Recommender:
         return pl.DataFrame(links | {"weight": weights.numpy()[targets, places]})
 
     def save(self, folder: Path | str) -> None:
-        settings = self.settings.model_dump(mode="json", include=SAVED_SETTINGS)
-        with saving(Path(folder), KIND, {"settings": settings}) as draft:
+        settings = self.settings.only(*SAVED_SETTINGS)
+        with saving(Path(folder), self.family, {"settings": settings}) as draft:
             self.interactions.save(draft / "interactions")
             np.save(draft / "tested.npy", self.tested)
             weights = {name: value.cpu() for name, value in self.network.state_dict().items()}
@@ -113,8 +123,7 @@ class Recommender:
 
     @classmethod
     def load(cls, folder: Path | str) -> Self:
-        folder = Path(folder)
-        with loading(folder, KIND) as saved:
+        with loading(Path(folder), cls.family) as (folder, saved):
             settings = Settings.model_validate(saved["settings"])
             interactions = Interactions.load(folder / "interactions")
             with seeded(0):

@@ -1,15 +1,15 @@
 """The recommender's network: popularity, FISM or NAIS, and the item graph, as blended heads."""
 
-from dataclasses import fields
-
 import numpy as np
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
 from tabgraph.config.recommender import RecommenderSettings
-from tabgraph.data.rows import Rows, spans
-from tabgraph.model.blend import fit_blend
+from tabgraph.data.rows import spans
+from tabgraph.data.target import Target
+from tabgraph.data.task import Classification
+from tabgraph.members.blend import fit_weights
 from tabgraph.recommend.bases import Fism, Histories, Nais
 from tabgraph.recommend.candidates import candidate_links
 from tabgraph.recommend.item_graph import RIDGE, ItemGraph
@@ -19,6 +19,7 @@ SAMPLED_ITEMS = 2_048
 WHOLE_CATALOGUE = 4_096
 RIVALS = 127
 EXCLUDED = -1e3
+CHOICE = Classification(objective="log_loss", target=Target(name="", task="classification"))
 
 
 class ItemNetwork(nn.Module):
@@ -102,10 +103,9 @@ class ItemNetwork(nn.Module):
             others.masked_fill_(torch.tensor(unfair)[:, None], EXCLUDED)
             choices.append(torch.cat([own.diagonal(0, 0, 2).T[..., None], others], 2))
         # To the blend, each choice is a row whose right class is the first.
-        blank = {field.name: np.zeros(len(next_items)) for field in fields(Rows)}
         weights = _user_weights(torch.tensor(np.diff(matrix.indptr))).numpy()
-        rows = Rows(**blank | {"weight": weights})
-        blend, loss = fit_blend(torch.cat(choices).numpy(), rows, np.ones(len(self.blend)))
+        first, prior = np.zeros(len(next_items)), np.ones(len(self.blend))
+        blend, loss = fit_weights(CHOICE, torch.cat(choices).numpy(), first, weights, prior)
         return torch.tensor(blend).to(self.blend), loss
 
     def _scored_items(self, needed: Tensor) -> tuple[Tensor, Tensor]:

@@ -48,18 +48,14 @@ class Ranks:
         popularity = model.network.popularity.cpu().numpy()
         return cls(rows, ranks, _popular_ranks(popularity, given, rows, columns), theirs)
 
-    def figures(self, side: str) -> dict[str, float]:
-        """Means over the pairs, such as `test_model_hit_rate_at_10`."""
-        if not len(self.users):
-            return {}
-        return {
-            f"{side}_{name}_{score}": value
-            for name, ranks in {"model": self.model, "popularity": self.popularity}.items()
-            for score, value in ranking_scores(ranks).items()
-        }
+    @property
+    def metrics(self) -> dict[str, dict[str, float]]:
+        """Means over the pairs, for the model and for the popular items."""
+        found = {"model": self.model, "popularity": self.popularity}
+        return {name: ranking_metrics(ranks) for name, ranks in found.items() if len(ranks)}
 
 
-def ranking_scores(ranks: np.ndarray) -> dict[str, float]:
+def ranking_metrics(ranks: np.ndarray) -> dict[str, float]:
     hits = ranks <= CUTOFF
     return {
         f"hit_rate_at_{CUTOFF}": float(hits.mean()),

@@ -5,7 +5,7 @@ import polars as pl
 
 from tabgraph.data.rows import subset
 from tabgraph.recommend.model import Recommender
-from tabgraph.recommend.ranking import CUTOFF, Ranks, ranking_scores
+from tabgraph.recommend.ranking import CUTOFF, Ranks, ranking_metrics
 from tabgraph.report.figures import Page, Panel, Quality, Section, Table
 from tabgraph.report.plots import Plot, Series
 from tabgraph.report.run import RunFacts
@@ -17,8 +17,7 @@ SAMPLED_USERS = 1_000
 SHOWN_ITEMS = 10
 
 
-def recommendation_page(run: RunFacts) -> Page:
-    model = Recommender.load(run.stages["recommend"] / "model")
+def recommendation_page(model: Recommender, run: RunFacts) -> Page:
     pairs, ranks = model.interactions, Ranks.on_test_pairs(model)
     quality = Quality("fair", "Unknown: no pair was held out.", "The table is too small.")
     scored: list[Panel] = []
@@ -39,7 +38,7 @@ def recommendation_page(run: RunFacts) -> Page:
 def _scored(model: Recommender, ranks: Ranks) -> tuple[Quality, list[Panel]]:
     found = {"model": ranks.model, "popularity": ranks.popularity}
     board = Scoreboard.measure(
-        lambda contender, which: ranking_scores(found[contender][which]), list(found), ranks.users
+        lambda contender, which: ranking_metrics(found[contender][which]), list(found), ranks.users
     )
     judged = f"{counted(len(ranks.users), 'held-out pair')}, which the model never saw"
     caption = (

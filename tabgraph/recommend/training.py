@@ -2,6 +2,7 @@
 
 import math
 import time
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -13,13 +14,15 @@ from tabgraph.config.recommender import RecommenderSettings
 from tabgraph.errors import InputError
 from tabgraph.io.ids import id_columns
 from tabgraph.members.neural.training import seeded, train
-from tabgraph.pipeline.summary import Summary, summarised
+from tabgraph.model.comparison import Losses
+from tabgraph.model.predictor import Predictor
+from tabgraph.pipeline.steps import Step, Summary, Table, Work
+from tabgraph.pipeline.trained import Scores, Trained, flat
 from tabgraph.recommend.interactions import Interactions, held_out
-from tabgraph.recommend.model import Recommender
+from tabgraph.recommend.model import SAVED_SETTINGS, Recommender
 from tabgraph.recommend.network import ItemNetwork
 from tabgraph.recommend.ranking import Ranks
 from tabgraph.runtime.hardware import choose_device
-from tabgraph.runtime.progress import Progress, silent
 
 MOST_ITEMS = 1_000_000
 EPOCHS = 25
@@ -30,13 +33,49 @@ PAIRS_A_BATCH = 50_000
 TRAINING_SHARE_OF_TIME = 0.7
 
 
-def train_recommender(
-    table: pl.LazyFrame, settings: Settings, out: Path, progress: Progress = silent
-) -> None:
-    """Save the model at `out/model`. Held-out pairs stay out of its weights, not its histories."""
-    own, deadline = settings.recommender, time.monotonic() + (settings.time_limit or math.inf)
-    with summarised(out) as summary:
-        pairs = _read(table, own, summary)
+@dataclass(frozen=True)
+class TrainedRecommender(Trained):
+    model: Recommender
+
+    @property
+    def scores(self) -> Scores:
+        metrics, titles = Ranks.on_test_pairs(self.model).metrics, {"popularity": "popular items"}
+        return Scores("Test pairs", {titles.get(name, name): own for name, own in metrics.items()})
+
+    def losses(self, table: Table, champion: Predictor | None) -> Losses:
+        if champion is not None and not isinstance(champion, Recommender):
+            raise InputError(f"That is a {champion.family} model.")
+        if champion and champion.inputs != self.model.inputs:
+            raise InputError(f"That recommends {champion.item!r} for {champion.user!r}.")
+        ranks = Ranks.on_test_pairs(self.model, champion)
+        return Losses(
+            challenger=np.log(ranks.model),
+            constant=np.log(ranks.popularity),
+            champion=None if ranks.champion is None else np.log(ranks.champion),
+            weight=np.ones(len(ranks.users)),
+            group=ranks.users.astype(np.uint64) + 1,
+            measure="log rank",
+            baseline="the most popular items",
+        )
+
+
+@dataclass(frozen=True)
+class TrainRecommender(Step[TrainedRecommender]):
+    """The recommender's one step. Held-out pairs stay out of its weights, not its histories."""
+
+    name = "recommend"
+
+    table: Table
+    settings: Settings
+
+    @property
+    def key(self) -> object:
+        return self.table.fingerprint, self.settings.only("device", "time_limit", *SAVED_SETTINGS)
+
+    def compute(self, work: Work) -> None:
+        own, seed = self.settings.recommender, self.settings.seed
+        deadline = time.monotonic() + (self.settings.time_limit or math.inf)
+        pairs = _read(self.table.rows, own, work.summary)
         valid, test = held_out(pairs.digests(), own.validation_share, own.test_share)
         learned = pairs[~valid & ~test]
         users = np.flatnonzero(np.diff(learned.matrix.indptr))
@@ -45,30 +84,32 @@ def train_recommender(
                 f"There is nothing to learn from: no {own.user!r} has two different values of "
                 f"{own.item!r} outside the held-out pairs."
             )
-        with seeded(settings.seed):
-            network = ItemNetwork(len(pairs.items), own).to(choose_device(settings.device))
+        with seeded(seed):
+            network = ItemNetwork(len(pairs.items), own).to(choose_device(self.settings.device))
         network.adapt(learned.matrix)
         asked, answers = pairs[valid].matrix.nonzero()
         histories = learned.matrix[asked]
         curves = train(
             network,
-            lambda batch: network.loss(learned.matrix[batch], len(users)),
-            lambda candidate: candidate.fit_blend(histories, answers)[1],
             users,
             _sized(own, len(users), len(learned)),
-            settings.seed,
-            out / "checkpoint.pt",
-            max(TRAINING_SHARE_OF_TIME * (deadline - time.monotonic()), 0.01),
-            partial(progress, "recommender"),
+            batch_loss=lambda batch: network.loss(learned.matrix[batch], len(users)),
+            validate=lambda candidate: candidate.fit_blend(histories, answers)[1],
+            seed=seed,
+            checkpoint=work.folder / "checkpoint.pt",
+            seconds=max(TRAINING_SHARE_OF_TIME * (deadline - time.monotonic()), 0.01),
+            progress=partial(work.progress, "recommender"),
         )
         network.blend = network.fit_blend(histories, answers)[0]
-        summary.curves |= {f"recommender_{name}": curve for name, curve in curves.items()}
+        work.summary.curves |= {f"recommender_{name}": curve for name, curve in curves.items()}
 
-        model = Recommender(settings, network, pairs, test)
-        summary.figures |= Ranks.of(pairs[valid], learned, model).figures("valid")
-        summary.figures |= Ranks.on_test_pairs(model).figures("test")
-        model.save(out / "model")
-        (out / "checkpoint.pt").unlink(missing_ok=True)
+        model = Recommender(self.settings, network, pairs, test)
+        work.summary.figures |= flat("valid", Ranks.of(pairs[valid], learned, model).metrics)
+        work.summary.figures |= flat("test", Ranks.on_test_pairs(model).metrics)
+        model.save(work.folder / "model")
+
+    def load(self, folder: Path) -> TrainedRecommender:
+        return TrainedRecommender(Recommender.load(folder / "model"), folder / "model")
 
 
 def _read(table: pl.LazyFrame, settings: RecommenderSettings, summary: Summary) -> Interactions:

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from tabgraph.data.rows import Rows
+from tabgraph.data.task import Regression
 from tabgraph.explain.importance import column_importance
 from tabgraph.model.model import Model
 from tabgraph.report.figures import Bar, Bars, HeatMap, Network, Panel
@@ -21,9 +22,9 @@ def column_panels(model: Model, rows: Rows) -> list[Panel]:
     if not len(model.encoder.used_columns):
         return [Panel("Importance", None, "No column varies over the training rows.")]
     panels = [_importance(model, rows)] if len(rows) > 1 else []
-    if not model.columns:
+    if not model.column_links:
         return [*panels, Panel("Column graph", None, "This run did not train Table2Graph.")]
-    return [*panels, _heat_map(model, model.columns.adjacency), _pairs(model)]
+    return [*panels, _heat_map(model, model.column_links.adjacency), _pairs(model)]
 
 
 def _importance(model: Model, rows: Rows) -> Panel:
@@ -31,10 +32,11 @@ def _importance(model: Model, rows: Rows) -> Panel:
     predictions = min(PREDICTIONS, PREDICTED_CELLS // used)
     size = int(np.clip(predictions // min(used, SHUFFLED_COLUMNS), 20, 1_000))
     measured = column_importance(model, rows, size, SHUFFLED_COLUMNS).drop_nulls()
-    in_use = pl.Series(model.column_names).gather(model.encoder.used_columns)
+    in_use = pl.Series(model.encoder.column_names).gather(model.encoder.used_columns)
     measured = measured.filter(pl.col("column").is_in(in_use.implode()))
-    loss = "log loss" if model.encoder.classes else "squared error, in target variances,"
-    scale = model.encoder.target_deviation**-2
+    loss, scale = model.task.loss_name, 1.0
+    if isinstance(model.task, Regression):
+        loss, scale = f"{loss}, in target variances,", model.task.deviation**-2
     bars = [
         Bar(name, scale * increase, number(scale * increase, 2), 2 * scale * error)
         for name, _, increase, error in measured.head(SHOWN_BARS).iter_rows()
@@ -59,7 +61,7 @@ def _heat_map(model: Model, adjacency: np.ndarray) -> Panel:
     links, used = adjacency - np.diag(adjacency.diagonal()), model.encoder.used_columns
     heaviest = np.argsort(-(links + links.T).max(1)[used], kind="stable")[:SHOWN_CELLS]
     shown = used[np.sort(heaviest)]
-    links, names = links[np.ix_(shown, shown)], model.column_names
+    links, names = links[np.ix_(shown, shown)], model.encoder.column_names
     figure = HeatMap(
         [names[column] for column in shown],
         # The floor keeps a graph with no real link pale.
@@ -79,8 +81,8 @@ def _heat_map(model: Model, adjacency: np.ndarray) -> Panel:
 
 
 def _pairs(model: Model) -> Panel:
-    assert model.columns
-    pairs = model.columns.pairs(model.column_names)
+    assert model.column_links
+    pairs = model.column_links.pairs(model.encoder.column_names)
     if pairs.is_empty():
         return Panel("Interacting pairs", None, "No pair's interaction held on validation rows.")
     shown = pairs.head(SHOWN_PAIRS).select("first", "second", "strength").rows()

@@ -3,9 +3,9 @@
 import numpy as np
 from sklearn.metrics import precision_recall_curve
 
-from tabgraph.data.rows import Rows, subset
-from tabgraph.data.task import true_values
-from tabgraph.model.blend import chosen_classes
+from tabgraph.data.rows import subset
+from tabgraph.data.task import chosen_classes
+from tabgraph.model.held_out import HeldOut
 from tabgraph.model.model import Model
 from tabgraph.report.figures import HeatMap, Panel, Table
 from tabgraph.report.plots import GREY, Plot, Series, histogram
@@ -17,12 +17,13 @@ CURVES = 5
 DOTS = 1_500
 
 
-def mistake_panels(model: Model, rows: Rows, outputs: np.ndarray) -> list[Panel]:
-    truth = true_values(rows, model.encoder)
-    if not model.encoder.classes:
-        return _residuals(truth, outputs[:, 0], model.encoder.target.name)
+def mistake_panels(model: Model, held_out: HeldOut) -> list[Panel]:
+    rows, outputs = held_out.rows, model.task.predictions(held_out.outputs["blend"])
+    if not model.task.classes:
+        values = model.task.decode(rows.target).to_numpy()
+        return _residuals(values, outputs[:, 0], model.encoder.target.name)
     names = [cell(label) for label in model.encoder.target.labels]
-    truth, chosen = truth.astype(int), chosen_classes(outputs, model.threshold)
+    truth, chosen = rows.target.astype(int), chosen_classes(outputs, model.threshold)
     counts = np.zeros((len(names), len(names)), int)
     np.add.at(counts, (truth, chosen), 1)
     f1 = 2 * counts.diagonal() / (counts.sum(0) + counts.sum(1)).clip(1)
@@ -110,10 +111,10 @@ def _calibration(
         titles = "Probability given to the likeliest class", "Share that are right"
     bins = int(np.clip(len(truth) // 50, 2, 10))
     band = np.minimum(said * bins, bins - 1).astype(int)
-    total, told, came = (np.bincount(band, weight * part) for part in (1, said, happened))
+    total, given, came = (np.bincount(band, weight * part) for part in (1, said, happened))
     kept = np.bincount(band) >= min(10, np.bincount(band).max())
     series = [
-        Series("This model", told[kept] / total[kept], came[kept] / total[kept], "marked"),
+        Series("This model", given[kept] / total[kept], came[kept] / total[kept], "marked"),
         Series("Perfect", [0, 1], [0, 1], "guide", GREY),
     ]
     caption = (

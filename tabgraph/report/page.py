@@ -7,9 +7,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tabgraph import __version__
 from tabgraph.files import atomic
-from tabgraph.recommend.report import recommendation_page
+from tabgraph.report.figures import Page
 from tabgraph.report.run import RunFacts
-from tabgraph.report.tabular import tabular_page
 
 _TEMPLATES = Environment(
     loader=PackageLoader("tabgraph.report"),
@@ -20,9 +19,7 @@ _TEMPLATES = Environment(
 )
 
 
-def write_report(run: RunFacts, out: Path) -> None:
-    """The costly parts work on capped samples, so a large table takes little longer."""
-    page = recommendation_page(run) if "recommend" in run.stages else tabular_page(run)
+def write_report(page: Page, run: RunFacts, out: Path) -> None:
     html = _TEMPLATES.get_template("page.html").render(
         run=run, page=page, written=datetime.now(UTC), version=__version__
     )

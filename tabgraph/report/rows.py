@@ -9,10 +9,10 @@ from sklearn.manifold import TSNE
 
 from tabgraph.data.dataset import Dataset
 from tabgraph.data.rows import Rows, spans
-from tabgraph.data.task import true_values
 from tabgraph.explain.masking import masked_batch, stored_positions
 from tabgraph.explain.suspects import stored_suspects, suspects
 from tabgraph.graph.rowgraph import RowGraph
+from tabgraph.members.neural.member import NeuralMember
 from tabgraph.model.model import Model
 from tabgraph.report.figures import Panel, Table
 from tabgraph.report.plots import GREY, Plot, Series, histogram
@@ -31,21 +31,22 @@ def map_panel(model: Model, data: Dataset, held_out: Rows) -> Panel:
     rows, which = held_out.sample(MAPPED_ROWS), "held-out rows"
     if len(rows) < LEAST_MAPPED_ROWS:
         which = f"rows, of which {len(rows)} are held out and the rest were trained on"
-        rows += data.train.sample(MAPPED_ROWS - len(rows))
-    network = model.networks.get("gcn") or model.networks["table2graph"]
+        rows += data.fold().train.sample(MAPPED_ROWS - len(rows))
+    if not (member := model.member(NeuralMember)):
+        return Panel("Map of the rows", None, "This model has no network.")
     with torch.inference_mode():
-        hidden = network(masked_batch(model, rows, stored_positions(model, rows))).hidden
+        hidden = member.network(masked_batch(model, rows, stored_positions(model, rows))).hidden
     if len(rows) < 10 or hidden.shape[1] < 2 or not (hidden != hidden[0]).any():
         return Panel("Map of the rows", None, "There are too few different rows to map.")
     layout = TSNE(perplexity=min(30, len(rows) / 4), max_iter=350, angle=0.8, random_state=0)
     x, y = layout.fit_transform(hidden.cpu().numpy()).T
-    truth, caption = true_values(rows, model.encoder), ""
-    if model.encoder.classes:
-        plot = _class_map(x, y, truth.astype(int), [*map(cell, model.encoder.target.labels)])
-        if len(np.unique(truth)) > len(plot.series) - 1:
+    caption = ""
+    if model.task.classes:
+        plot = _class_map(x, y, rows.target.astype(int), [*map(cell, model.encoder.target.labels)])
+        if len(np.unique(rows.target)) > len(plot.series) - 1:
             caption = f" Only the {len(plot.series) - 1} commonest classes are coloured."
     else:
-        plot = _value_map(x, y, truth)
+        plot = _value_map(x, y, model.task.decode(rows.target).to_numpy())
     caption = (
         f"The network's last layer for {len(rows):,} {which}, laid out by t-SNE and coloured by "
         f"their true {model.encoder.target.name!r}. Near rows look alike to the model.{caption}"
@@ -80,7 +81,7 @@ def _value_map(x: np.ndarray, y: np.ndarray, truth: np.ndarray) -> Plot:
 
 
 def health_panels(model: Model, figures: Mapping[str, float]) -> list[Panel]:
-    """`figures` are the graph stage's."""
+    """`figures` are the graph step's."""
     if not model.graph:
         return [Panel("Graph health", None, "This model has no row graph.")]
     facts = [
@@ -97,7 +98,7 @@ def health_panels(model: Model, figures: Mapping[str, float]) -> list[Panel]:
         chance = np.square(np.bincount(target.astype(int)) / len(target)).sum()
         facts.append(("Neighbours that share a row's label", percent(figures["label_agreement"])))
         facts.append(("Random rows that do", percent(chance)))
-    elif not model.encoder.classes:
+    elif not model.task.classes:
         facts.append(("Correlation of neighbours' targets", _correlation(model.graph)))
     caption = "The graph helps most when neighbours are far more alike than random rows."
     return [Panel("Graph health", Table([], facts), caption), _degrees(model.graph)]
@@ -115,7 +116,7 @@ def _degrees(graph: RowGraph) -> Panel:
     served = np.zeros(len(graph.rows), int)
     for span in spans(len(served), 2**20):
         served += np.bincount(graph.nearest.ids[span][graph.weights[span] > 0], None, len(served))
-    served = served[graph.members]
+    served = served[graph.nodes]
     top = int(np.quantile(served, 0.999)) + 1
     edges = np.arange(0, top + 1 + top // 50, 1 + top // 50) - 0.5
     caption = (
@@ -127,19 +128,18 @@ def _degrees(graph: RowGraph) -> Panel:
 
 
 def suspects_panel(model: Model, data: Dataset) -> Panel:
-    sides = (data.train, data.valid, data.test)
-    total = sum(len(rows.labelled) for rows in sides)
+    total = len(data.rows.labelled)
 
     def share(rows: Rows) -> int:
         return -(-len(rows.labelled) * AUDITED_ROWS // total)
 
-    unstored = [data.test] if model.graph else sides
+    unstored = [data.test if model.graph else data.rows]
     parts = [stored_suspects(model, share(model.graph.rows))] if model.graph else []
     if samples := [rows.sample(share(rows)) for rows in unstored if len(rows.labelled)]:
         parts.append(suspects(model, samples))
     ranked = pl.concat(parts).sort("suspicion", descending=True, maintain_order=True)
 
-    classes, top = model.encoder.classes, ranked.head(SHOWN_SUSPECTS)
+    classes, top = model.task.classes, ranked.head(SHOWN_SUSPECTS)
     columns = {"Row": [f"{row:,}" for row in top["row"]]}
     if top["key"].count():
         columns["Key"] = [*map(cell, top["key"])]

@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from pathlib import Path
 
 from tabgraph.data.names import listed
-from tabgraph.pipeline.summary import Summary
+from tabgraph.pipeline.steps import Summary
 from tabgraph.report.figures import Bar, Bars, Panel
 from tabgraph.report.plots import Plot, Series
-from tabgraph.report.wording import NAMES, duration
+from tabgraph.report.wording import duration, title_of
 
 NOTABLE_DRIFT = 0.25
 SHOWN_COLUMNS = 12
@@ -25,24 +23,20 @@ _CURVES = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RunFacts:
-    """`stages` holds the folder of each stage that ran, and `seconds` the time of other steps.
+    """What a run did. `summaries` are the plan's steps', and `seconds` the other tasks' times.
 
     `drift` is each column's population stability index, or None with no champion to compare.
     """
 
     name: str
-    stages: Mapping[str, Path]
+    summaries: Mapping[str, Summary]
     state: str
     reason: str
     version: int | None = None
     drift: Mapping[str, float] | None = None
     seconds: Mapping[str, float] = field(default_factory=dict)
-
-    @cached_property
-    def summaries(self) -> dict[str, Summary]:
-        return {stage: Summary.load(folder) for stage, folder in self.stages.items()}
 
     @property
     def notes(self) -> list[str]:
@@ -53,12 +47,12 @@ class RunFacts:
 
     def learning_curves(self) -> list[Panel]:
         panels = []
-        for side, (title, caption) in _CURVES.items():
+        for split, (title, caption) in _CURVES.items():
             curves = {
-                NAMES.get(stage, NAMES["model"]): values
-                for stage, summary in self.summaries.items()
+                title_of(step): values
+                for step, summary in self.summaries.items()
                 for name, values in summary.curves.items()
-                if name.endswith(f"{side}_loss")
+                if name.endswith(f"{split}_loss")
             }
             series = [
                 Series(name, range(1, len(values) + 1), values, "marked", colour)
@@ -88,14 +82,14 @@ class RunFacts:
         return Panel("Drift", Bars(bars, reach=NOTABLE_DRIFT), caption)
 
     def timings_panel(self) -> Panel:
-        seconds = {stage: summary.seconds for stage, summary in self.summaries.items()}
+        seconds = {step: summary.seconds for step, summary in self.summaries.items()}
         seconds = {**self.seconds, **seconds}
         bars = [
-            Bar(stage, spent, duration(spent))
-            for stage, spent in sorted(seconds.items(), key=lambda stage: -stage[1])
+            Bar(step, spent, duration(spent))
+            for step, spent in sorted(seconds.items(), key=lambda step: -step[1])
         ]
         caption = (
-            f"{duration(sum(seconds.values()))} in all. A stage that was taken from the cache "
+            f"{duration(sum(seconds.values()))} in all. A step that was taken from the cache "
             "shows the time that it took when it ran."
         )
-        return Panel("Stage timings", Bars(bars), caption)
+        return Panel("Step timings", Bars(bars), caption)

@@ -8,13 +8,21 @@ import numpy as np
 from scipy.stats import t as student
 
 from tabgraph.report.figures import Quality, Table, Tile
-from tabgraph.report.wording import NAMES, decimals, number
+from tabgraph.report.wording import decimals, number, title_of
 
 DRAWS = 30
 DRAWN_ROWS = 10_000
 FEW_ROWS = 100
-LOWER_IS_BETTER = {"log_loss", "rmse", "mae", "log_rank"}
-UNIT_SCALE = {"accuracy", "macro_f1", "roc_auc", "pr_auc", "r2", "hit_rate_at_10", "ndcg_at_10"}
+# These all end at 1. Any other metric is a loss.
+HIGHER_IS_BETTER = {
+    "accuracy",
+    "macro_f1",
+    "roc_auc",
+    "pr_auc",
+    "r2",
+    "hit_rate_at_10",
+    "ndcg_at_10",
+}
 
 Scorer = Callable[[str, np.ndarray], dict[str, float]]
 
@@ -63,16 +71,16 @@ class Scoreboard:
     def lead(self, score: str, rival: str) -> int:
         """1 if the model is clearly better than the rival, -1 if clearly worse, else 0."""
         gain = self.values[self.model][score] - self.values[rival][score]
-        gain *= -1 if score in LOWER_IS_BETTER else 1
+        gain *= -1 if score not in HIGHER_IS_BETTER else 1
         return int(np.sign(gain)) if abs(gain) > self.margin(score, self.model, rival) else 0
 
     def table(self) -> Table:
         scores, rows, bold = list(self.values[self.model]), [], []
         for row, contender in enumerate(self.values):
             texts = (" ".join(self._texts(score, contender)) for score in scores)
-            rows.append([NAMES[contender], *texts])
+            rows.append([title_of(contender), *texts])
             bold += [(row, 1 + i) for i, score in enumerate(scores) if self._best(score, contender)]
-        header = [f"{NAMES[s]} {'↓' if s in LOWER_IS_BETTER else '↑'}" for s in scores]
+        header = [f"{title_of(s)} {'↓' if s not in HIGHER_IS_BETTER else '↑'}" for s in scores]
         return Table(["", *header], rows, bold=bold)
 
     def quality(self, score: str, floor: str, rival: str | None, rows: str) -> Quality:
@@ -83,13 +91,13 @@ class Scoreboard:
             if rival:
                 lead = self.lead(score, rival)
                 standing = {1: "and ahead of", 0: "and level with", -1: "but behind"}[lead]
-                answer += f", {standing} {NAMES[rival].lower()}"
+                answer += f", {standing} {title_of(rival).lower()}"
                 tone = "fair" if lead < 0 else tone
         elif self.units < FEW_ROWS:
             tone, answer = "fair", "Too few held-out rows to tell"
         else:
             tone, answer = "bad", f"No: it is not clearly better than {beaten}"
-        name = NAMES[score] if NAMES[score].isupper() else NAMES[score].lower()
+        name = title_of(score) if title_of(score).isupper() else title_of(score).lower()
         evidence = f"Compared side by side, by {name}, on {rows}."
         if self.units < FEW_ROWS:
             tone = "fair"
@@ -101,9 +109,9 @@ class Scoreboard:
     def _tiles(self, references: list[str]) -> list[Tile]:
         return [
             Tile(
-                NAMES[score] + (" (lower is better)" if score in LOWER_IS_BETTER else ""),
+                title_of(score) + (" (lower is better)" if score not in HIGHER_IS_BETTER else ""),
                 *self._texts(score, self.model),
-                [(NAMES[name], self._texts(score, name)[0]) for name in references],
+                [(title_of(name), self._texts(score, name)[0]) for name in references],
             )
             for score in self.values[self.model]
         ]
@@ -111,7 +119,7 @@ class Scoreboard:
     def _texts(self, score: str, contender: str) -> tuple[str, str]:
         value, margin = self.values[contender][score], self.margin(score, contender)
         places = decimals(self.values[self.model][score], 3)
-        if score in UNIT_SCALE:
+        if score in HIGHER_IS_BETTER:
             places = 4 if self.margin(score, self.model) < 0.002 else 3
 
         def text(amount: float) -> str:
@@ -120,7 +128,7 @@ class Scoreboard:
         return text(value), f"± {text(margin)}" if margin > 0 else ""
 
     def _best(self, score: str, contender: str) -> bool:
-        choose = min if score in LOWER_IS_BETTER else max
+        choose = min if score not in HIGHER_IS_BETTER else max
         return self.values[contender][score] == choose(v[score] for v in self.values.values())
 
     def _drawn(self, contender: str, score: str) -> np.ndarray:

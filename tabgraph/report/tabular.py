@@ -5,34 +5,25 @@ from dataclasses import replace
 import numpy as np
 
 from tabgraph.data.dataset import Dataset
-from tabgraph.data.rows import Rows
-from tabgraph.data.task import scores
-from tabgraph.files import load_arrays
-from tabgraph.members.trees import boosted_trees
-from tabgraph.model.model import Model
-from tabgraph.pipeline.assemble import BLENDED_ROWS, TESTED_ROWS
+from tabgraph.pipeline.assemble import TrainedModel
 from tabgraph.report.columns import column_panels
 from tabgraph.report.figures import Page, Panel, Quality, Section
 from tabgraph.report.mistakes import mistake_panels
 from tabgraph.report.rows import health_panels, map_panel, suspects_panel
 from tabgraph.report.run import RunFacts
 from tabgraph.report.scoreboard import Scoreboard
-from tabgraph.report.wording import NAMES, counted
+from tabgraph.report.wording import counted, title_of
+from tabgraph.report.yardstick import quick_trees
 
 
-def tabular_page(run: RunFacts) -> Page:
-    data, assembled = Dataset.load(run.stages["ingest"]), run.stages["assemble"]
-    model = Model.load(assembled / "model")
-    side, rows = "test", data.test.sample(TESTED_ROWS)
-    if not len(rows):
-        side, rows = "valid", data.valid.sample(BLENDED_ROWS)
-
+def tabular_page(trained: TrainedModel, run: RunFacts) -> Page:
+    """The page. Its costly parts work on capped samples, so a large table takes little longer."""
+    model, data, rows = trained.model, trained.data, trained.held_out.rows
     quality = Quality("fair", "Unknown: no labelled row was held out.", "The table is too small.")
     scored, mistakes = [], []
     if len(rows):
-        outputs = load_arrays(assembled / f"{side}_outputs")
-        quality, panel = _scored(model, data, rows, side, outputs)
-        scored, mistakes = [panel], mistake_panels(model, rows, outputs["blend"].astype(float))
+        quality, panel = _scored(trained)
+        scored, mistakes = [panel], mistake_panels(model, trained.held_out)
     graph = run.summaries["graph"].figures if model.graph else {}
     sections = [
         Section("Scores", [*scored, *run.learning_curves()]),
@@ -46,47 +37,34 @@ def tabular_page(run: RunFacts) -> Page:
 
 
 def _subject(data: Dataset) -> str:
-    encoder = data.encoder
-    kind = f"one of {encoder.classes:,} classes" if encoder.classes else "a number"
+    encoder, fold = data.encoder, data.fold()
+    kind = f"one of {encoder.task.classes:,} classes" if encoder.task.classes else "a number"
     return (
         f"Predicts {encoder.target.name!r}, {kind}, from "
-        f"{counted(len(encoder.used_columns), 'column')}. Rows: {len(data.train):,} training, "
-        f"{len(data.valid):,} validation and {len(data.test):,} test."
+        f"{counted(len(encoder.used_columns), 'column')}. Rows: {len(fold.train):,} training, "
+        f"{len(fold.valid):,} validation and {len(data.test):,} test."
     )
 
 
-def _scored(
-    model: Model, data: Dataset, rows: Rows, side: str, saved: dict[str, np.ndarray]
-) -> tuple[Quality, Panel]:
-    outputs = {"model": saved["blend"]}
-    if len(model.networks) > 1:
-        outputs = {name: saved[name] for name in ("blend", *model.networks)}
-    if trees := boosted_trees(data, rows):
-        outputs["trees"] = trees.outputs
-    outputs["constant"] = saved["constant"]
-
-    # Scores read no features, and a wide table's would be copied for every draw.
-    targets = replace(rows, numbers=rows.numbers[:, :0], codes=rows.codes[:, :0])
-
-    def score(contender: str, which: np.ndarray) -> dict[str, float]:
-        drawn = outputs[contender][which].astype(float)
-        return scores(drawn, targets[which], model.encoder, model.threshold)
+def _scored(trained: TrainedModel) -> tuple[Quality, Panel]:
+    model, held_out, rows = trained.model, trained.held_out, trained.held_out.rows
+    outputs = {"model": held_out.outputs["blend"]}
+    if len(model.members) > 1:
+        outputs = {name: held_out.outputs[name] for name in ("blend", *model.members)}
+    outputs["yardstick"], about_trees = quick_trees(trained.data.fold(), held_out)
+    shown = replace(held_out, outputs=outputs | {"constant": held_out.outputs["constant"]})
 
     groups = rows.group if rows.group.any() else rows.position
-    board = Scoreboard.measure(score, list(outputs), groups)
+    board = Scoreboard.measure(shown.metrics, list(shown.outputs), groups)
     judged = f"{counted(len(rows), 'test row')}, which the model never saw"
-    if side == "valid":
+    if held_out.split == "valid":
         judged = f"{counted(len(rows), 'validation row')}, which tuned the model and so flatter it"
-    loss = "log_loss" if model.encoder.classes else "rmse"
-    quality = board.quality(loss, "constant", "trees" if trees else None, judged)
+    loss = next(iter(board.values[board.model]))
+    quality = board.quality(loss, "constant", "yardstick", judged)
 
     lines = [f"On {judged}. ± is a 95% interval for the choice of rows, and the best is bold."]
     if np.ptp(rows.weight):
         lines.append("Rows count by their weights.")
-    if len(model.networks) > 1:
-        total = sum(weights.sum() for weights in model.blend.values()) or 1
-        lines.append(f"The row graph has {model.blend['gcn'].sum() / total:.0%} of the blend.")
-    else:
-        lines.append(f"The model is one network: {NAMES[next(iter(model.networks))]}.")
-    lines += [trees.description] if trees else []
+    shares = (f"{title_of(name)} {share:.0%}" for name, share in model.blend.shares.items())
+    lines += [f"Weights in the blend: {', '.join(shares)}.", about_trees]
     return quality, Panel("Held-out scores", board.table(), " ".join(lines), wide=True)

@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
+from tabgraph.members.registry import MEMBERS
+
 NAMES = {
     "blend": "Blend (this model)",
     "model": "This model",
-    "gcn": "Row graph (GCN)",
-    "table2graph": "Column graph (Table2Graph)",
-    "trees": "Quick boosted trees",
+    "recommend": "This model",
+    "yardstick": "Quick boosted trees",
     "constant": "Constant guess",
     "popularity": "Most popular items",
     "log_loss": "Log loss",
@@ -24,6 +25,11 @@ NAMES = {
     "ndcg_at_10": "NDCG at 10",
     "log_rank": "Mean log rank",
 }
+
+
+def title_of(name: str) -> str:
+    """What a contender or a metric is called on the page."""
+    return MEMBERS[name].title if name in MEMBERS.names() else NAMES.get(name, name)
 
 
 def number(value: float, digits: int = 3) -> str:

@@ -1,7 +1,7 @@
 """Where torch works: on which device, and on how many threads."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 
@@ -16,11 +16,15 @@ def choose_device(name: str) -> torch.device:
     return torch.device({"auto": "cuda" if torch.cuda.is_available() else "cpu"}.get(name, name))
 
 
+def threads_for(rows: int) -> AbstractContextManager[None]:
+    """Keep a small table to one thread: more gain nothing, and on a busy machine mostly wait."""
+    return one_thread() if rows < SMALL_TABLE else nullcontext()
+
+
 @contextmanager
-def one_thread(when: bool = True) -> Iterator[None]:
-    """On a small table more threads gain nothing, and on a busy machine they mostly wait."""
+def one_thread() -> Iterator[None]:
     threads = torch.get_num_threads()
-    torch.set_num_threads(1 if when else threads)
+    torch.set_num_threads(1)
     try:
         yield
     finally:

@@ -1,27 +1,24 @@
 """Locks between processes. The system releases them when their holder dies, however it dies."""
 
-import fcntl
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 
 @contextmanager
 def locked(file: Path, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Hold the lock for a block. `on_wait` is called first if another holds it."""
     if is_locked(file):
         on_wait()
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with file.open("a") as handle:
-        fcntl.flock(handle, fcntl.LOCK_EX)
+    with FileLock(file):
         yield
 
 
 def is_locked(file: Path) -> bool:
     try:
-        with file.open() as handle:
-            fcntl.flock(handle, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except FileNotFoundError:
-        return False
-    except BlockingIOError:
+        with FileLock(file, timeout=0):
+            return False
+    except Timeout:
         return True
-    return False

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
@@ -17,7 +18,9 @@ _USUAL_PORT = 4200
 
 def running_api() -> str | None:
     address = home() / "prefect" / "lasting-server"
-    return get_current_settings().api.url or (address.read_text() if is_locked(address) else None)
+    return get_current_settings().api.url or (
+        address.read_text() if is_locked(_lock(address)) else None
+    )
 
 
 @contextmanager
@@ -65,8 +68,12 @@ def _own_server(lasting: bool, meanwhile: Callable[[], object]) -> Iterator[str]
         if lasting:
             address = folder / "lasting-server"
             address.write_text(url)
-            stack.enter_context(locked(address))
+            stack.enter_context(locked(_lock(address)))
         yield url
+
+
+def _lock(address: Path) -> Path:
+    return address.with_suffix(".lock")
 
 
 def _unproxied() -> str:

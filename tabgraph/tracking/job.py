@@ -4,11 +4,15 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from mlflow.exceptions import MlflowException
 
 from tabgraph.config import Settings
+from tabgraph.families import Family, family_of, load_model
+from tabgraph.model.predictor import Predictor
+from tabgraph.pipeline.trained import Scores
 from tabgraph.pipeline.workspace import Workspace
 from tabgraph.runtime.alerts import alert, alerting, described
 from tabgraph.tracking.registry import Registry
@@ -24,6 +28,8 @@ class Outcome:
     state: State
     reason: str
     version: int | None = None
+    scores: Scores | None = None
+    report: str | None = None  # its address
 
     @property
     def refused(self) -> bool:
@@ -46,16 +52,28 @@ class Job:
     run: Run
     killed: list[Mapping[str, str]] = field(default_factory=list)
     """The tags of earlier runs that died without a word."""
+    seconds: dict[str, float] = field(default_factory=dict)
 
     @property
     def registry(self) -> Registry:
         return Registry(self.name)
 
+    @property
+    def family(self) -> Family:
+        return family_of(self.settings)
+
+    @cached_property
+    def champion(self) -> Predictor | None:
+        """The model that was the champion when it was first asked for."""
+        version = self.registry.champion()
+        return load_model(version.folder()) if version else None
+
     @contextmanager
     def timed(self, step: str) -> Iterator[None]:
         start = time.monotonic()
         yield
-        self.run.log_figures({f"seconds_{step}": time.monotonic() - start})
+        self.seconds[step] = time.monotonic() - start
+        self.run.log_metrics({f"seconds_{step}": self.seconds[step]})
 
     def conclude(self, state: State, reason: str, version: int | None = None) -> Outcome:
         outcome = Outcome(self.name, self.run.id, state, reason, version)

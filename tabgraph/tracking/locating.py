@@ -4,14 +4,14 @@ from pathlib import Path
 
 from tabgraph.errors import InputError
 
-_MANIFEST = "model.json"
-
 
 def model_folder(name_or_path: str, version: int | None = None) -> Path:
     """A saved model's folder, or that of a registered model's champion or given version."""
+    from tabgraph.model.folder import MANIFEST  # `--help` does without numpy.
+
     path = Path(name_or_path)
     for folder in (path, path / "data" / "model"):
-        if version is None and (folder / _MANIFEST).is_file():
+        if version is None and (folder / MANIFEST).is_file():
             return folder
     if "/" in name_or_path:
         raise InputError(f"There is no saved model at {name_or_path!r}.")

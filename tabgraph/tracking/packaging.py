@@ -3,6 +3,7 @@
 import warnings
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import mlflow.pyfunc
 import polars as pl
@@ -13,15 +14,13 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 import tabgraph
-from tabgraph.model.loading import load_model
-from tabgraph.model.model import Model
-from tabgraph.recommend.model import Recommender
+from tabgraph.model.predictor import Predictor
 
 _NOT_FOR_SERVING = {"boto3", "dask", "optuna", "prefect", "psycopg", "typer"}
 
 
-def package(saved: Path, out: Path) -> None:
-    """tabgraph is not on PyPI, so its source travels with the model. Nothing is pickled."""
+def package(model: Predictor, saved: Path, out: Path) -> None:
+    """Wrap a model's saved folder, with no pickle. tabgraph is not on PyPI: its source goes too."""
     with warnings.catch_warnings():
         # An example would be a training row, shown to whoever looks at the model.
         warnings.filterwarnings("ignore", ".*An input example was not provided")
@@ -31,31 +30,23 @@ def package(saved: Path, out: Path) -> None:
             data_path=str(saved),
             code_paths=[str(Path(tabgraph.__file__).parent)],
             pip_requirements=_requirements(),
-            signature=_signature(load_model(saved)),
+            signature=_signature(model),
         )
 
 
-def _signature(model: Model | Recommender) -> ModelSignature:
+def _signature(model: Predictor) -> ModelSignature:
     """Inputs are declared as `any`, and read by the model's own schema.
 
     MLflow's `double` refuses a column of integers, and its `string` one that is all missing.
     """
-    if isinstance(model, Recommender):
-        answer = Schema([ColSpec(AnyType(), "prediction")])
-        return ModelSignature(_inputs([model.user], [model.item]), answer)
-    schema = model.encoder.schema
-    answers = model.predict(pl.DataFrame(schema=dict.fromkeys(schema.inputs, pl.Null)))
-    optional = [name for name in (*schema.inputs, *schema.carried) if name not in schema.required]
-    return ModelSignature(
-        _inputs(schema.required, optional),
-        Schema([ColSpec(_type(dtype), name) for name, dtype in answers.schema.items()]),
-        ParamSchema([ParamSpec(name, "boolean", False) for name in ("explain", "unfamiliarity")]),
-    )
-
-
-def _inputs(required: list[str], optional: list[str]) -> Schema:
-    columns = [ColSpec(AnyType(), name) for name in required]
-    return Schema([*columns, *(ColSpec(AnyType(), name, required=False) for name in optional)])
+    (required, optional), example = model.inputs, model.warm_up()
+    inputs = [ColSpec(AnyType(), name, required=name in required) for name in required + optional]
+    outputs = [ColSpec(AnyType(), "prediction")]
+    if example is not None:
+        outputs = [ColSpec(_type(dtype), name) for name, dtype in example.schema.items()]
+    flags = [ParamSpec(name, "boolean", False) for name in model.options]
+    options: Any = ParamSchema(flags) if flags else None
+    return ModelSignature(Schema([*inputs]), Schema([*outputs]), options)
 
 
 def _type(dtype: pl.DataType) -> DataType:

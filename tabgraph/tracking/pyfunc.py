@@ -12,17 +12,17 @@ from mlflow.exceptions import MlflowException
 
 from tabgraph.errors import InputError
 from tabgraph.explain import prediction
+from tabgraph.families import load_model
 from tabgraph.io.read import to_frame
-from tabgraph.model.loading import load_model
 from tabgraph.model.model import Model
-from tabgraph.recommend.model import Recommender
+from tabgraph.model.predictor import Predictor
 
 _SHOWN_NEIGHBOURS = 5
 
 
 @dataclass(frozen=True)
 class Served:
-    model: Model | Recommender
+    model: Predictor
 
     def predict(self, rows: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
         try:
@@ -33,10 +33,8 @@ class Served:
     def _answers(
         self, rows: pl.DataFrame, explain: bool = False, unfamiliarity: bool = False
     ) -> pl.DataFrame:
-        if isinstance(self.model, Recommender):
-            return self.model.predict(rows)
-        answers = self.model.predict(rows, unfamiliarity)
-        if not explain:
+        answers = self.model.predict(rows, unfamiliarity=unfamiliarity)
+        if not (explain and isinstance(self.model, Model)):
             return answers
         # Only the server's owner can choose to show training rows, never a request.
         neighbours = _SHOWN_NEIGHBOURS * (os.environ.get("TABGRAPH_REVEAL_TRAINING_ROWS") == "1")
@@ -50,9 +48,7 @@ def _load_pyfunc(folder: str) -> Served:
     if server := sys.modules.get("mlflow.pyfunc.scoring_server"):
         server.parse_csv_input = _cells_as_text  # type: ignore[attr-defined]
     model = load_model(Path(folder))
-    if isinstance(model, Model):
-        # Compiles the search now, which would otherwise hold up the first request for seconds.
-        model.predict(pl.DataFrame(dict.fromkeys(model.encoder.schema.inputs, (None,))))
+    model.warm_up()
     return Served(model)
 
 

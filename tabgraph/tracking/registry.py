@@ -100,7 +100,7 @@ class Registry:
         source = f"{client().get_run(run_id).info.artifact_uri}/model"
         return _version(client().create_model_version(self.name, source, run_id, dict(tags)))
 
-    def crown(self, version: Version, replaced: int | None) -> None:
+    def promote(self, version: Version, replaced: int | None) -> None:
         """The alias moves in one step, after the way back has been written down."""
         self.tag(version, replaced=str(replaced or ""))
         client().set_registered_model_alias(self.name, CHAMPION, str(version.number))

@@ -49,8 +49,8 @@ class Run:
         client().log_batch(self.id, params=params)
         self.log_json(dict(settings), "settings.json")
 
-    def log_figures(self, figures: Mapping[str, float]) -> None:
-        self.log_curves({name: [value] for name, value in figures.items()})
+    def log_metrics(self, metrics: Mapping[str, float]) -> None:
+        self.log_curves({name: [value] for name, value in metrics.items()})
 
     def log_curves(self, curves: Mapping[str, list[float]]) -> None:
         now = int(time.time() * 1000)

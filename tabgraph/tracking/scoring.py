@@ -8,14 +8,12 @@ from pathlib import Path
 import polars as pl
 
 from tabgraph.config import Settings
-from tabgraph.errors import InputError
+from tabgraph.families import load_model
 from tabgraph.files import atomic
 from tabgraph.io.sources import is_local, scoring_rows
 from tabgraph.io.write import check_output, write_table
-from tabgraph.model.loading import load_model
-from tabgraph.model.model import Model
+from tabgraph.model.predictor import Predictor
 from tabgraph.pipeline.workspace import workspace_root
-from tabgraph.recommend.model import Recommender
 from tabgraph.runtime.progress import Progress
 
 PARTITION_ROWS = 50_000
@@ -25,6 +23,7 @@ def score_table(
     saved: Path,
     source: str,
     query: str | None,
+    *,
     out: Path,
     settings: Settings,
     progress: Progress,
@@ -32,7 +31,6 @@ def score_table(
 ) -> int:
     """Write a saved model's predictions for a source, and return how many there are."""
     model = load_model(saved)
-    schema = model.encoder.schema if isinstance(model, Model) else model.schema
     inputs = [Path(source)] if is_local(source) else []
     check_output(out, inputs)
     shared = workspace_root(settings)
@@ -40,10 +38,10 @@ def score_table(
     with tempfile.TemporaryDirectory(prefix="scoring-", dir=shared) as scratch:
         folder = Path(scratch)
         (folder / "source").mkdir()
-        rows = scoring_rows(source, query, settings.read, schema, folder / "source")
+        rows = scoring_rows(source, query, settings.read, model.schema, folder / "source")
         count, partitions = _partition(rows, folder)
         if partitions == 1:
-            frames = [_predict(model, _read(folder, "rows", 0), unfamiliarity)]
+            frames = [model.predict(_read(folder, "rows", 0), unfamiliarity=unfamiliarity)]
             write_table(frames, out, inputs)
             return count
 
@@ -74,17 +72,10 @@ def _partition(rows: pl.LazyFrame, folder: Path) -> tuple[int, int]:
 
 
 def _score_partition(folder: Path, unfamiliarity: bool, number: int) -> None:
-    scored = _predict(_loaded(folder / "model"), _read(folder, "rows", number), unfamiliarity)
+    rows = _read(folder, "rows", number)
+    scored = _loaded(folder / "model").predict(rows, unfamiliarity=unfamiliarity)
     with atomic(folder / f"scored-{number}.arrow") as draft:
         scored.write_ipc(draft)
-
-
-def _predict(model: Model | Recommender, rows: pl.DataFrame, unfamiliarity: bool) -> pl.DataFrame:
-    if isinstance(model, Model):
-        return model.predict(rows, unfamiliarity)
-    if unfamiliarity:
-        raise InputError("A recommender does not measure unfamiliarity.")
-    return model.predict(rows)
 
 
 def _read(folder: Path, kind: str, number: int) -> pl.DataFrame:
@@ -92,5 +83,5 @@ def _read(folder: Path, kind: str, number: int) -> pl.DataFrame:
 
 
 @lru_cache(maxsize=1)
-def _loaded(saved: Path) -> Model | Recommender:
+def _loaded(saved: Path) -> Predictor:
     return load_model(saved)

@@ -5,17 +5,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tabgraph.config import make_settings
-from tabgraph.data.dataset import Dataset
 from tabgraph.data.digest import digest_text
-from tabgraph.pipeline.ingest import ingest
+from tabgraph.pipeline.ingest import Ingest
+from tabgraph.pipeline.steps import InProcess, Table
 
 
 @pytest.fixture(scope="module")
 def ingested(tmp_path_factory):
-    def run(frame, **data):
-        folder = tmp_path_factory.mktemp("dataset")
-        ingest(frame.lazy(), make_settings({"data": {"target": "y", **data}}), folder)
-        return Dataset.load(folder)
+    def run(frame, folds=1, **data):
+        step = Ingest(
+            Table(rows=frame.lazy()), make_settings({"data": {"target": "y", **data}}), folds
+        )
+        return InProcess(tmp_path_factory.mktemp("dataset"))(step).value
 
     return run
 
@@ -26,9 +27,10 @@ def table(rows, seed=0):
     return pl.DataFrame(columns | {"y": random.integers(2, size=rows)})
 
 
-def values_by_side(dataset, frame, column="a"):
+def values_by_split(dataset, frame, column="a"):
     return [
-        set(frame[column][rows.position]) for rows in (dataset.train, dataset.valid, dataset.test)
+        set(frame[column][rows.position])
+        for rows in (dataset.fold().train, dataset.fold().valid, dataset.test)
     ]
 
 
@@ -51,56 +53,70 @@ def test_text_digests_are_fnv1a_then_splitmix64():
 
 @settings(max_examples=8, deadline=None, derandomize=True)
 @given(seed=st.integers(0, 99), kept=st.integers(200, 900))
-def test_a_row_keeps_its_side_through_growth_reordering_and_relabelling(ingested, seed, kept):
+def test_a_row_keeps_its_split_through_growth_reordering_and_relabelling(ingested, seed, kept):
     whole = table(1000, seed)
     part = whole.sample(kept, shuffle=True, seed=seed).select("b", 1 - pl.col("y").alias("y"), "a")
     part = part.rename({part.columns[1]: "y"})
-    before, after = values_by_side(ingested(part), part), values_by_side(ingested(whole), whole)
+    before, after = values_by_split(ingested(part), part), values_by_split(ingested(whole), whole)
     assert all(old <= new for old, new in zip(before, after, strict=True))
-    np.testing.assert_allclose([len(side) for side in after], [640, 160, 200], atol=55)
+    np.testing.assert_allclose([len(split) for split in after], [640, 160, 200], atol=55)
 
 
-def test_groups_stay_whole_and_every_side_gets_one(ingested):
+def test_groups_stay_whole_and_every_split_gets_one(ingested):
     frame = table(400).with_columns(shop=pl.int_range(400) % 4)
-    shops = values_by_side(ingested(frame, group="shop"), frame, "shop")
+    shops = values_by_split(ingested(frame, group="shop"), frame, "shop")
     assert all(shops)
     assert sum(map(len, shops)) == 4
 
 
 @pytest.mark.parametrize("days", [3, 500])
-def test_time_orders_the_sides(ingested, days):
+def test_time_orders_the_splits(ingested, days):
     frame = table(600).with_columns(day=pl.int_range(600).shuffle(0) % days)
-    train, valid, test = values_by_side(ingested(frame, time="day"), frame, "day")
+    train, valid, test = values_by_split(ingested(frame, time="day"), frame, "day")
     assert max(train) < min(valid) <= max(valid) < min(test)
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_cross_validation_keeps_groups_whole_time_in_order_and_test_rows_out(ingested, timed):
+    frame = table(300).with_columns(shop=pl.int_range(300) // 5, day=pl.int_range(300) // 5)
+    data = ingested(frame, 3, group="shop", test_share=0.2, **{"time": "day"} if timed else {})
+    for fold in map(data.fold, (1, 2, 3)):
+        train, valid = fold.train, fold.valid
+        assert len(valid) > 40
+        assert not set(train.group) & set(valid.group)
+        assert not {*train.position, *valid.position} & set(data.test.position)
+        assert (train.position.max() < valid.position.min()) == timed
+    assert data.fold_count == 3
+    assert len(train) + len(valid) + len(data.test) == 300 > len(data.test) > 30
 
 
 def test_every_class_is_trained_on(ingested):
     frame = table(300).with_columns(y=pl.int_range(300).clip(0, 15).cast(pl.String) + "th")
-    assert len(set(ingested(frame).train.target)) == 16
+    assert len(set(ingested(frame).fold().train.target)) == 16
 
 
-def test_a_table_of_few_distinct_rows_has_each_on_every_side(ingested):
+def test_a_table_of_few_distinct_rows_has_each_on_every_split(ingested):
     frame = table(900).drop("a")
-    assert values_by_side(ingested(frame), frame, "b") == [{"p", "q", "r"}] * 3
+    assert values_by_split(ingested(frame), frame, "b") == [{"p", "q", "r"}] * 3
 
 
 def test_statistics_come_from_training_rows_alone(ingested):
     frame = table(500).with_row_index("id")
     first = ingested(frame, key="id")
-    held_out = ~pl.col("id").is_in(first.train.position.tolist())
+    held_out = ~pl.col("id").is_in(first.fold().train.position.tolist())
     changed = frame.with_columns(
         a=pl.when(held_out).then(1e6).otherwise("a"),
         b=pl.when(held_out).then(pl.lit("z")).otherwise("b"),
     )
     second = ingested(changed, key="id")
-    np.testing.assert_array_equal(second.train.numbers, first.train.numbers)
-    np.testing.assert_array_equal(second.train.codes, first.train.codes)
+    np.testing.assert_array_equal(second.fold().train.numbers, first.fold().train.numbers)
+    np.testing.assert_array_equal(second.fold().train.codes, first.fold().train.codes)
     assert not second.test.codes.any()
 
 
 def test_reading_in_chunks_changes_nothing(ingested, monkeypatch):
     frame = table(1500)
     whole = ingested(frame)
-    monkeypatch.setattr("tabgraph.pipeline.ingest.CELLS_AT_A_TIME", 1)
-    for name, array in vars(ingested(frame).train).items():
-        np.testing.assert_array_equal(array, getattr(whole.train, name))
+    monkeypatch.setattr("tabgraph.io.selecting.CELLS_AT_A_TIME", 1)
+    for name, array in vars(ingested(frame).fold().train).items():
+        np.testing.assert_array_equal(array, getattr(whole.fold().train, name))

@@ -7,7 +7,7 @@ from polars.testing import assert_frame_equal
 
 from tabgraph import InputError, TabGraphClassifier
 from tabgraph.explain.prediction import DONORS, attention, without_edges
-from tabgraph.members.neural.network import Batch
+from tabgraph.members.base import Batch
 
 
 def test_neighbours_are_training_rows_with_their_own_keys_and_labels(classifier, regressor):
@@ -52,7 +52,9 @@ def test_the_heaviest_neighbours_move_predictions_more_than_random_ones(classifi
 
     def shift(priority):
         dropped = (-priority).argsort(1).argsort(1) < 3
-        return abs(model.batch_outputs(without_edges(batch, dropped)) - model.batch_outputs(batch))
+        return abs(
+            model.batch_predictions(without_edges(batch, dropped)) - model.batch_predictions(batch)
+        )
 
     assert (
         shift(weights).mean() > 1.5 * shift(np.random.default_rng(0).random(weights.shape)).mean()

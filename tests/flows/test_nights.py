@@ -26,8 +26,9 @@ tabgraph.cli.main()
 """
 
 
-@pytest.fixture
-def mlflow_server(tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def mlflow_server(tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("mlflow")
     port = free_port()
     command = ["mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     environment = {
@@ -35,7 +36,10 @@ def mlflow_server(tmp_path, monkeypatch):
         "MLFLOW_ARTIFACTS_DESTINATION": str(tmp_path / "artifacts"),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
-    with tethered(command, environment, tmp_path / "mlflow.log") as server:
+    with (
+        tethered(command, environment, tmp_path / "mlflow.log") as server,
+        pytest.MonkeyPatch.context() as monkeypatch,
+    ):
         server.wait_for(f"http://127.0.0.1:{port}/health")
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
         yield
@@ -66,90 +70,116 @@ def flow_runs(**filters):
     return sorted((run for run in runs if run.start_time), key=lambda run: run.start_time)
 
 
-def test_nights(
-    prefect_server, mlflow_server, webhook, cli, spawn, eventually, customers, tmp_path
-):
-    parts, file, probe = tmp_path / "parts", tmp_path / "nightly.yaml", customers(9_020, 9_000)
-    settings = {
-        "name": "nights",
-        "source": "parts",
-        "data": {"target": "churned", "key": "id"},
-        "model": "gcn",
-        "preset": "fast",
-        "gcn": {"epochs": 4},
-        "webhook": "${HOOK}",
-        "schedule": {"cron": "* * * * * */10", "timezone": "Asia/Tokyo"},
-    }
-    file.write_text(yaml.safe_dump(settings))
-    parts.mkdir()
-    answers = {}
+class Nights:
+    """One model's settings file, its source, and what its champion must answer."""
 
-    def champion_is(number):
-        assert Registry("nights").champion().number == number
-        served = mlflow.pyfunc.load_model("models:/nights@champion")
-        assert served.metadata.signature is not None
-        found = served.predict(probe.to_pandas())["probability_no"].to_numpy()
-        np.testing.assert_array_equal(found, answers.setdefault(number, found))
-        assert not any(np.array_equal(found, answers[n]) for n in answers if n != number)
+    def __init__(self, name, folder, cli, customers):
+        self.name, self.cli, self.probe, self.answers = name, cli, customers(9_020, 9_000), {}
+        self.file, self.parts = folder / "nightly.yaml", folder / "parts"
+        settings = {
+            "name": name,
+            "source": "parts",
+            "data": {"target": "churned", "key": "id"},
+            "model": "gcn",
+            "preset": "fast",
+            "gcn": {"epochs": 4},
+            "webhook": "${HOOK}",
+            "schedule": {"cron": "* * * * * */5", "timezone": "Asia/Tokyo"},
+        }
+        self.file.write_text(yaml.safe_dump(settings))
+        self.parts.mkdir()
+        self.deliver(customers(600))
 
-    def night(state, code=0):
-        finished = cli("train", "--config", file, code=code)
+    def deliver(self, table, part=0):
+        table.write_parquet(self.parts / f"{part}.parquet")
+
+    def ends(self, state, code=0):
+        finished = self.cli("train", "--config", self.file, code=code)
         assert flow_runs()[-1].state.name == state
         assert flow_runs()[-1].state.is_failed() == bool(code)
         return finished.out
 
-    # The first night is fired by the scheduler, whose schedule outlives it.
-    customers(600).write_parquet(parts / "0.parquet")
-    scheduled = {"deployment_filter": DeploymentFilter(name={"any_": ["nights"]})}
-    with spawn("tabgraph", "schedule", file, env={"PREFECT_RUNNER_POLL_FREQUENCY": "1"}) as process:
+    def champion_is(self, number):
+        assert Registry(self.name).champion().number == number
+        served = mlflow.pyfunc.load_model(f"models:/{self.name}@champion")
+        assert served.metadata.signature is not None
+        found = served.predict(self.probe.to_pandas())["probability_no"].to_numpy()
+        np.testing.assert_array_equal(found, self.answers.setdefault(number, found))
+        assert not any(np.array_equal(found, a) for n, a in self.answers.items() if n != number)
+
+
+@pytest.fixture
+def unstarted(prefect_server, mlflow_server, webhook, name, cli, customers, tmp_path):
+    yield Nights(name, tmp_path, cli, customers)
+    stored = repr([run.parameters for run in flow_runs()]) + repr(recent_runs(name))
+    assert "secret-token" not in stored
+
+
+@pytest.fixture
+def nights(unstarted):
+    """After a first night."""
+    unstarted.ends("Promoted")
+    unstarted.champion_is(1)
+    return unstarted
+
+
+def test_the_scheduler_fires_a_night_and_its_schedule_outlives_it(
+    unstarted, name, cli, spawn, eventually
+):
+    scheduled = {"deployment_filter": DeploymentFilter(name={"any_": [name]})}
+    polling = {"PREFECT_RUNNER_POLL_FREQUENCY": "1"}
+    with spawn("tabgraph", "schedule", unstarted.file, env=polling) as process:
         first = eventually(lambda: [r for r in flow_runs(**scheduled) if r.end_time], every=0.5)[0]
         process.send_signal(signal.SIGINT)
         process.wait(60)
     assert (first.state.name, first.auto_scheduled) == ("Promoted", True)
-    champion_is(1)
-    assert "Champion: version 1" in cli("status", "nights").out
+    unstarted.champion_is(1)
+    assert "Champion: version 1" in cli("status", name).out
     # At this pace the runs that Prefect has laid out ahead can run out, until it adds more.
-    eventually(lambda: "Next run: 20" in cli("status", "nights").out, every=2)
+    eventually(lambda: "Next run: 20" in cli("status", name).out, every=2)
 
-    assert "unchanged since version 1" in night("Skipped")
-    assert len(Registry("nights").versions()) == 1
-    champion_is(1)
 
-    customers(1_500, 600).write_parquet(parts / "1.parquet")
-    night("Promoted")
-    champion_is(2)
-    figures = client().get_run(Registry("nights").champion().run_id).data.metrics
-    assert figures["gate_rows"] == figures["test_rows"]
-    assert {"gate_champion_loss", "largest_drift", "new_rows_distance"} <= set(figures)
+def test_an_unchanged_table_is_skipped_and_a_new_partition_is_learned(nights, name, customers):
+    assert "unchanged since version 1" in nights.ends("Skipped")
+    assert len(Registry(name).versions()) == 1
+    nights.champion_is(1)
 
-    (parts / "1.parquet").unlink()
-    scrambled = customers(1_500).with_columns(pl.col("churned").shuffle(0))
-    scrambled.write_parquet(parts / "0.parquet")
-    assert "constant guess" in night("Rejected", code=3)
-    assert "its rejection stands" in night("Rejected", code=3)
-    champion_is(2)
+    nights.deliver(customers(1_500, 600), part=1)
+    nights.ends("Promoted")
+    nights.champion_is(2)
+    metrics = client().get_run(Registry(name).champion().run_id).data.metrics
+    assert metrics["gate_rows"] == metrics["test_rows"]
+    assert {"gate_champion_loss", "largest_drift", "new_rows_distance"} <= set(metrics)
 
-    customers(1_500).drop("visits").write_parquet(parts / "0.parquet")
-    assert "'visits' is lost" in night("Stopped", code=3)
-    champion_is(2)
+
+def test_a_refused_night_keeps_the_champion_and_calls_the_webhook(nights, webhook, customers):
+    nights.deliver(customers(1_500).with_columns(pl.col("churned").shuffle(0)))
+    assert "constant guess" in nights.ends("Rejected", code=3)
+    assert "its rejection stands" in nights.ends("Rejected", code=3)
+    nights.champion_is(1)
+
+    nights.deliver(customers(1_500).drop("visits"))
+    assert "'visits' is lost" in nights.ends("Stopped", code=3)
+    nights.champion_is(1)
     assert [call["outcome"] for call in webhook] == ["rejected", "rejected", "stopped"]
 
-    customers(2_500).write_parquet(parts / "0.parquet")
-    dying = ("-c", DIES_AS_THE_ALIAS_IS_ABOUT_TO_MOVE, "train", "--config", file)
+
+def test_a_killed_night_is_closed_by_the_next_which_can_be_undone(
+    nights, name, cli, spawn, customers
+):
+    nights.deliver(customers(2_500))
+    dying = ("-c", DIES_AS_THE_ALIAS_IS_ABOUT_TO_MOVE, "train", "--config", nights.file)
     with spawn("python", *dying, stderr=subprocess.DEVNULL) as process:
         assert process.wait(240) == -signal.SIGKILL
-    champion_is(2)
-    night("Promoted")
-    champion_is(5)
+    nights.champion_is(1)
+    nights.ends("Promoted")
+    nights.champion_is(3)
     assert flow_runs()[-2].state.is_crashed()
-    assert recent_runs("nights")[1].info.status == "KILLED"
+    assert recent_runs(name)[1].info.status == "KILLED"
 
-    cli("rollback", "nights")
-    champion_is(2)
-    night("Skipped")
-    champion_is(2)
-
-    cli("promote", "nights", 5)
-    champion_is(5)
-    stored = repr([run.parameters for run in flow_runs()]) + repr(recent_runs("nights"))
-    assert "secret-token" not in stored
+    cli("rollback", name)
+    nights.champion_is(1)
+    nights.ends("Skipped")
+    nights.champion_is(1)
+    cli("promote", name, 3)
+    nights.champion_is(3)

@@ -8,11 +8,11 @@ from tabgraph.config import make_settings
 from tabgraph.errors import InputError
 from tabgraph.flows.score import score
 from tabgraph.members.neural import training as loop
-from tabgraph.pipeline import train as training
+from tabgraph.members.neural.member import NeuralMember
 from tabgraph.pipeline.workspace import Workspace
 from tabgraph.runtime.environment import home
-from tabgraph.tasks import table as table_tasks
-from tabgraph.tasks.step import may_pass
+from tabgraph.tasks import release
+from tabgraph.tasks.retries import is_transient
 from tabgraph.tracking.registry import Registry
 from tabgraph.tracking.runs import recent_runs
 from tabgraph.tracking.store import client
@@ -71,15 +71,17 @@ def test_a_run_is_tracked_and_its_champion_scores_new_rows(train, cli, name, cus
 
 def test_only_stages_with_the_same_inputs_are_reused(train, file, name, customers):
     train("--set", "keep_versions=2")
-    assert reused(train("--force")) == ["ingest", "graph", "gcn", "assemble"]
+    assert reused(train("--force")) == ["ingest", "graph", "gcn", "blend", "assemble"]
+    faster = ("--set", "gcn.learning_rate=0.01", "--set", "checks.loss_tolerance=9")
+    assert reused(train(*faster)) == ["ingest", "graph"]
     assert reused(train("--set", "graph.k=15", "--set", "checks.loss_tolerance=9")) == ["ingest"]
     edited = customers(500).with_columns(pl.col("spend") + (pl.col("id") == "c3"))
     edited.write_csv(file)
     assert reused(train("--set", "keep_versions=2", "--set", "checks.loss_tolerance=9")) == []
 
     stages = Workspace.of(make_settings(), name).folder / "stages"
-    assert [len(list(stage.iterdir())) for stage in stages.iterdir()] == [1, 1, 1, 1]
-    assert [version.number for version in Registry(name).versions()] == [4, 3]
+    assert [len(list(stage.iterdir())) for stage in stages.iterdir()] == [1] * 5
+    assert [version.number for version in Registry(name).versions()] == [5, 4]
 
 
 def test_a_full_disk_is_named_and_the_next_run_goes_on(train, name, monkeypatch):
@@ -87,7 +89,7 @@ def test_a_full_disk_is_named_and_the_next_run_goes_on(train, name, monkeypatch)
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(training, "save_network", full)
+        patch.setattr(NeuralMember, "save", full)
         assert train(code=1).err.splitlines()[-1].startswith("Error: The disk is full.")
     assert Registry(name).versions() == []
     assert recent_runs(name)[0].info.status == "FAILED"
@@ -119,15 +121,15 @@ def test_an_intended_change_is_accepted_with_one_option(train, file, name, custo
 
 
 def test_a_passing_fault_is_tried_again(train, monkeypatch):
-    faults, take_snapshot = [ConnectionError("The source is down.")], table_tasks.take_snapshot
+    faults, take_snapshot = [ConnectionError("The source is down.")], release.take_snapshot
 
     def flaky(*arguments):
         if faults:
             raise faults.pop()
         return take_snapshot(*arguments)
 
-    monkeypatch.setattr(table_tasks, "take_snapshot", flaky)
-    monkeypatch.setattr(table_tasks.fetch_table, "retry_delay_seconds", 0)
+    monkeypatch.setattr(release, "take_snapshot", flaky)
+    monkeypatch.setattr(release.fetch_table, "retry_delay_seconds", 0)
     assert "will be tried again: The source is down." in train().err
 
 
@@ -141,7 +143,7 @@ def test_a_passing_fault_is_tried_again(train, monkeypatch):
     ],
 )
 def test_lasting_faults_are_not_tried_again(error):
-    assert not may_pass(error)
+    assert not is_transient(error)
 
 
 def test_a_database_password_is_stored_nowhere(postgres, cli, name, quick, customers):

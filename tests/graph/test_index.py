@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from tabgraph.graph.origins import Origins
 from tabgraph.graph.search import blocked
 from tabgraph.graph.search.index import Index
-from tabgraph.graph.search.reach import Goal
+from tabgraph.graph.search.recall import RecallTarget
 
 K = 7
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
@@ -17,14 +17,16 @@ def indexed(folder, rows, dimensions, restricted):
     random = np.random.default_rng(0)
     points = random.normal(size=(rows, 5)) @ random.normal(size=(5, dimensions))
     points = (points + random.normal(0, 0.1, points.shape)).astype(np.float32)
-    origins, members = Origins.of(np.arange(rows)), np.arange(0, rows, 2)
-    distances = cdist(points, points[members])
-    distances[origins.id[:, None] == members] = np.inf
+    origins, nodes = Origins.of(np.arange(rows)), np.arange(0, rows, 2)
+    distances = cdist(points, points[nodes])
+    distances[origins.id[:, None] == nodes] = np.inf
     if restricted:
         group, time = random.integers(1, 4, rows, np.uint64) << np.uint64(62), random.random(rows)
         origins = origins._replace(group=group, time=time)
-        distances[(group[:, None] == group[members]) | (time[:, None] <= time[members])] = np.inf
-    index = Index.build([points], origins, members, K, Goal(0.99), 0, folder / "index")
+        distances[(group[:, None] == group[nodes]) | (time[:, None] <= time[nodes])] = np.inf
+    index = Index.build(
+        folder / "index", [points], origins, k=K, recall=RecallTarget(0.99), seed=0, nodes=nodes
+    )
     return index, np.sort(np.pad(distances, ((0, 0), (0, K)), constant_values=np.inf))[:, :K]
 
 

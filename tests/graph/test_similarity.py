@@ -100,12 +100,12 @@ def test_a_second_attempt_does_only_the_missing_partitions(tmp_path, monkeypatch
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        similarity_edges(points, GraphSettings(), tmp_path / "cut", stop_after_two)
+        similarity_edges(points, GraphSettings(), tmp_path / "cut", mapper=stop_after_two)
     written, save = [], partitioned.save_arrays
     monkeypatch.setattr(
         partitioned, "save_arrays", lambda *a: written.append(a[0].name) or save(*a)
     )
-    resumed = similarity_edges(points, GraphSettings(), tmp_path / "cut", map)
+    resumed = similarity_edges(points, GraphSettings(), tmp_path / "cut", mapper=map)
     assert written[0] == "2"
     np.testing.assert_array_equal(resumed.nearest.ids, whole.nearest.ids)
 

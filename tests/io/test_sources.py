@@ -82,7 +82,7 @@ def test_a_query_cannot_change_the_database(postgres, read):
         read(postgres, query="SELECT nextval('counter')")
 
 
-def test_a_wrong_password_is_a_mistake_and_a_server_that_is_down_may_pass(postgres, read):
+def test_a_wrong_password_is_a_mistake_and_a_server_that_is_down_is_transient(postgres, read):
     with pytest.raises(InputError, match="authentication failed") as wrong:
         read(postgres.replace("hunter2", "hunter3"), query="SELECT 1")
     with pytest.raises(ConnectionError) as down:

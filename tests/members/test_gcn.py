@@ -8,7 +8,8 @@ import pytest
 import torch
 
 from tabgraph import TabGraphClassifier, TabGraphRegressor
-from tabgraph.members.neural.network import Batch
+from tabgraph.members.base import Batch
+from tabgraph.members.neural.training import seeded
 
 ROWS = 240
 
@@ -33,7 +34,9 @@ def stored_outputs(model, flipped=None):
     if flipped is not None:
         rows = replace(rows, target=np.where(flipped, 1 - rows.target, rows.target))
         model = model.holding([rows])
-    return model.networks["gcn"].heads(Batch.of_stored(rows, np.arange(len(rows)), model.graph))
+    return model.members["gcn"].network.heads(
+        Batch.of_stored(rows, np.arange(len(rows)), model.graph)
+    )
 
 
 def moved_by(model, flipped):
@@ -76,9 +79,9 @@ def test_held_out_labels_reach_no_input():
 
 @pytest.mark.parametrize("layers", [1, 3])
 @pytest.mark.parametrize("sparsifier", ["knn", "mutual_knn", "weighted_epsilon", "epsilon"])
-def test_the_sampled_paper_gcn_equals_a_dense_one(sparsifier, layers):
+def test_the_paper_gcn_with_every_edge_drawn_equals_a_dense_one(sparsifier, layers):
     model = fitted(preset="paper", gcn={"layers": layers}, graph={"sparsifier": sparsifier, "k": 6})
-    graph, network = model.graph, model.networks["gcn"]
+    graph, network = model.graph, model.members["gcn"].network
     adjacency = np.eye(ROWS)
     np.add.at(adjacency, (np.arange(ROWS)[:, None], graph.nearest.ids), graph.weights)
     scale = adjacency.sum(1) ** -0.5
@@ -89,6 +92,21 @@ def test_the_sampled_paper_gcn_equals_a_dense_one(sparsifier, layers):
     for some in (np.array([200, 3, 77]), np.arange(ROWS)):
         sampled = network(Batch.of_stored(graph.rows, some, graph.sampled(6)))
         torch.testing.assert_close(sampled.hidden, state[some], atol=1e-5, rtol=1e-4)
+
+
+def test_a_sampled_layer_is_the_dense_one_on_average():
+    model = fitted(preset="paper", gcn={"layers": 1}, graph={"sparsifier": "knn", "k": 6})
+    graph, network, every = model.graph, model.members["gcn"].network, np.arange(ROWS)
+    summed = []  # Before the ReLU, a layer is linear in its edges.
+    network.convolutions[0].register_forward_hook(lambda _, given, out: summed.append(given[0]))
+    network(Batch.of_stored(graph.rows, every, graph))
+    sampled = graph.sampled(2)
+    with seeded(0):
+        for _ in range(200):
+            network(Batch.of_stored(graph.rows, every, sampled))
+    whole, *drawn = summed
+    one, mean = ((x - whole).abs().mean() for x in (drawn[0], torch.stack(drawn).mean(0)))
+    assert mean < 0.1 * one
 
 
 def test_sampled_weights_estimate_the_whole_sum():
@@ -102,7 +120,7 @@ def test_unlabelled_rows_are_nodes_of_the_paper_graph(preset, nodes):
     frame, labels = table()
     some = np.where(np.arange(ROWS) % 2, labels, np.nan)
     estimator = TabGraphClassifier("gcn", preset, settings={"gcn": {"epochs": 1}}).fit(frame, some)
-    assert len(estimator.model_.graph.members) == nodes
+    assert len(estimator.model_.graph.nodes) == nodes
     assert estimator.summaries_["ingest"].figures["unlabelled_rows"] == ROWS // 2
 
 

@@ -10,11 +10,11 @@ from tabgraph.members.neural import losses
 ADJACENCY = torch.tensor([[0.5, 0.5], [0.1, 0.9]])
 
 
-def test_task_losses_are_log_loss_and_squared_error():
+def test_task_losses_are_log_loss_and_squared_error(task_of):
     logits, target = torch.randn(2, 9, 3).double(), torch.arange(9.0) % 3
     expected = [log_loss(target, member.softmax(1)) for member in logits]
-    np.testing.assert_allclose(losses.task_losses(logits, target).mean(1), expected, rtol=1e-5)
-    assert losses.task_losses(torch.tensor([[3.0]]), torch.tensor([1.0])).item() == 4
+    np.testing.assert_allclose(task_of(3).losses(logits, target).mean(1), expected, rtol=1e-5)
+    assert task_of(0).losses(torch.tensor([[3.0]]), torch.tensor([1.0])).item() == 4
 
 
 def test_the_contrastive_loss_matches_its_formula_term_by_term():

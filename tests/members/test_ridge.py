@@ -9,7 +9,7 @@ def test_a_wide_table_gets_scikit_learns_ridge_of_all_its_rows():
     features = np.random.default_rng(0).normal(size=(40, 90))
     estimator = TabGraphRegressor("gcn", settings={"gcn": {"epochs": 1}})
     model = estimator.fit(features, features[:, :5].sum(1)).model_
-    rows, ridge = model.graph.rows, model.networks["gcn"].ridge
+    rows, ridge = model.graph.rows, model.members["ridge"]
 
     def fitted(numbers):
         return Ridge(SHRINKAGE * numbers.var(0).sum()).fit(numbers, rows.target)

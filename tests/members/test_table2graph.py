@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tabgraph import InputError, TabGraphClassifier, TabGraphRegressor
-from tabgraph.members.neural.network import Batch
+from tabgraph.members.base import Batch
 
 
 def table(rows):
@@ -35,7 +35,7 @@ def test_the_graph_shows_the_true_pairs_and_invents_no_partner():
 
 def test_the_paper_network_matches_its_equations():
     model = briefly("paper").model_
-    network, rows = model.networks["table2graph"], model.encoder.encode(table(5)[0])
+    network, rows = model.members["table2graph"].network, model.encoder.encode(table(5)[0])
     graph = network.graph
     scores = torch.tanh(graph.left(graph.columns)) @ torch.tanh(graph.right(graph.columns)).T
     adjacency = scores.exp() / scores.exp().sum(1, keepdim=True)
@@ -58,7 +58,9 @@ def test_the_complete_graph_stays_uniform():
 @pytest.mark.parametrize("preset", ["paper", "default"])
 def test_each_graph_loss_moves_the_graph(preset, weight):
     usual, changed = (briefly(preset, **options).model_ for options in ({}, {weight: 1}))
-    assert not torch.allclose(*(m.networks["table2graph"].adjacency for m in (usual, changed)))
+    assert not torch.allclose(
+        *(m.members["table2graph"].network.adjacency for m in (usual, changed))
+    )
 
 
 def test_auto_leaves_it_out_of_a_wide_table_and_says_so():

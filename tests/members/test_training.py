@@ -25,7 +25,9 @@ def run(validate=None, fail_at=None, **options):
         return (network(INPUTS[batch]) - INPUTS[batch]).square().mean()
 
     validate = validate or (lambda candidate: (candidate(INPUTS) - INPUTS).square().mean().item())
-    curves = training.train(network, loss, validate, np.arange(64), SETTINGS, 0, **options)
+    curves = training.train(
+        network, np.arange(64), SETTINGS, batch_loss=loss, validate=validate, seed=0, **options
+    )
     return network, curves, steps
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from sklearn.base import clone
 from sklearn.datasets import make_moons
 from sklearn.metrics import recall_score
 
@@ -103,6 +104,16 @@ def test_a_saved_model_predicts_the_same_and_holds_no_pickle(estimator, folder):
     assert {f.suffix for f in folder.rglob("*") if f.is_file()} == {".json", ".npy", ".safetensors"}
 
 
+def test_a_clone_of_a_loaded_model_keeps_every_setting(tmp_path):
+    frame, labels = moons(300)
+    frame, settings = frame.with_columns(leak=labels), QUICK | {"data": {"ignore": ["leak"]}}
+    first = TabGraphClassifier("gcn", threshold_metric="f1", settings=settings).fit(frame, labels)
+    first.save(tmp_path / "model")
+    again = clone(tabgraph.load(tmp_path / "model")).fit(frame, labels)
+    assert again.model_.threshold == first.model_.threshold
+    assert again.model_.predict(frame.drop("leak")).equals(first.model_.predict(frame))
+
+
 def test_saving_never_replaces_other_files(estimator, folder):
     (folder / "notes.txt").write_text("mine")
     for place in (folder, folder.parent, folder / "notes.txt"):
@@ -123,7 +134,7 @@ def make_newer(folder):
         (lambda folder: (folder / "model.json").write_text("{"), "damaged"),
         (lambda folder: (folder / "model.json").unlink(), "not a saved model"),
         (lambda folder: (folder / "graph/weights.npy").write_bytes(b""), "damaged: graph/w"),
-        (lambda folder: shutil.rmtree(folder / "networks"), "damaged: networks"),
+        (lambda folder: shutil.rmtree(folder / "members"), "damaged: members"),
     ],
 )
 def test_a_damaged_or_newer_folder_is_refused(folder, harm, message):

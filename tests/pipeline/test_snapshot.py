@@ -14,9 +14,9 @@ def test_the_fingerprint_follows_the_rows_and_not_their_order(customers, tmp_pat
 
     table = customers(100).cast({"plan": pl.Categorical}).rename({"visits": "^v.*$"})
     whole, parted = snapshot(table), snapshot(table[:30], table[30:])
-    assert (whole.content, whole.order) == (parted.content, parted.order)
+    assert (whole.content, whole.fingerprint) == (parted.content, parted.fingerprint)
     backwards = snapshot(table.reverse())
     assert backwards.content == whole.content
-    assert backwards.order != whole.order
+    assert backwards.fingerprint != whole.fingerprint
     assert snapshot(table.with_columns(pl.col("churned").reverse())).content != whole.content
     assert snapshot(pl.concat([table, table[:1]])).content != whole.content

@@ -6,6 +6,11 @@ import pytest
 from tabgraph.pipeline.workspace import Workspace
 
 
+def cached(workspace, step, key, compute):
+    with workspace.attempt(workspace.output(step, key)) as draft:
+        compute(draft)
+
+
 def test_an_interrupted_stage_is_resumed_only_with_the_same_inputs(tmp_path):
     workspace, found = Workspace(tmp_path), []
 
@@ -16,8 +21,10 @@ def test_an_interrupted_stage_is_resumed_only_with_the_same_inputs(tmp_path):
 
     for inputs in ("same", "other"):
         with pytest.raises(KeyboardInterrupt):
-            workspace.cached("graph", "same", interrupted)
-        workspace.cached("graph", inputs, lambda out: found.append([f.name for f in out.iterdir()]))
+            cached(workspace, "graph", "same", interrupted)
+        cached(
+            workspace, "graph", inputs, lambda out: found.append([f.name for f in out.iterdir()])
+        )
         workspace.clear()
     assert found == [["partition"], []]
 
@@ -43,8 +50,8 @@ def test_a_model_that_is_no_longer_trained_loses_its_caches(tmp_path):
     (tmp_path / "foreign" / "stages").mkdir(parents=True)
     for workspace in (idle, recent):
         with workspace.claimed():
-            workspace.cached("ingest", 1, lambda out: None)
-    os.utime(idle.folder / ".tabgraph-lock", (0, 0))
+            cached(workspace, "ingest", 1, lambda out: None)
+    os.utime(idle.folder, (0, 0))
     with own.claimed():
         assert idle.is_empty()
         assert not recent.is_empty()

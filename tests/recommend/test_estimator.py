@@ -111,6 +111,15 @@ def test_bad_pairs_are_refused(users, items, message):
         ItemGraphRecommender().fit(users, items)
 
 
+def test_the_setting_k_is_the_length_of_a_list():
+    model = ItemGraphRecommender(settings=QUICK | {"k": 3, "epochs": 1}).fit(USERS, ITEMS)
+    assert [
+        len(model.recommend(0)),
+        len(model.recommend_for(["a0"])),
+        len(model.recommend(0, 5)),
+    ] == [3, 3, 5]
+
+
 def test_other_mistakes_are_named(fitted):
     with pytest.raises(InputError, match="k must be"):
         fitted.recommend([0], k=0)

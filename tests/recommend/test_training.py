@@ -7,10 +7,9 @@ import torch
 
 from tabgraph.config import make_settings
 from tabgraph.errors import InputError
-from tabgraph.pipeline.summary import Summary
+from tabgraph.pipeline.steps import InProcess, Summary, Table
 from tabgraph.recommend import training as stage
-from tabgraph.recommend.model import Recommender
-from tabgraph.recommend.ranking import Ranks, ranking_scores
+from tabgraph.recommend.ranking import Ranks, ranking_metrics
 
 DRAWS = np.random.default_rng(0).integers([150, 12], size=(1_500, 2))
 TABLE = pl.DataFrame({"who": DRAWS[:, 0], "what": 12 * (DRAWS[:, 0] % 5) + DRAWS[:, 1]})
@@ -18,8 +17,10 @@ TABLE = pl.DataFrame({"who": DRAWS[:, 0], "what": 12 * (DRAWS[:, 0] % 5) + DRAWS
 
 def trained(table, out, **settings):
     own = {"user": "who", "item": "what", "epochs": 4, "width": 8, "test_share": 0.2}
-    stage.train_recommender(table.lazy(), make_settings({"recommender": own | settings}), out)
-    return Recommender.load(out / "model")
+    step = stage.TrainRecommender(
+        Table(rows=table.lazy()), make_settings({"recommender": own | settings})
+    )
+    return InProcess(out)(step).value.model
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +34,7 @@ def model(out):
 
 
 def test_the_summary_compares_with_popularity(model, out):
-    summary = Summary.load(out)
+    summary = Summary.load(out / "recommend")
     assert summary.figures["rows"] == TABLE.n_unique()
     assert summary.notes == [
         f"Left out {1_500 - TABLE.n_unique()} rows that repeat a pair or lack an id."
@@ -82,9 +83,9 @@ def test_columns_may_have_any_name(tmp_path):
     assert model.predict(table[:3].drop("score"), k=2)["prediction"].list.len().to_list() == [2] * 3
 
 
-def test_ranking_scores_by_hand():
+def test_ranking_metrics_by_hand():
     expected = {"hit_rate_at_10": 0.5, "ndcg_at_10": 1.5 / 4, "log_rank": np.log(3 * 11 * 20) / 4}
-    assert ranking_scores(np.array([1, 3, 11, 20])) == pytest.approx(expected)
+    assert ranking_metrics(np.array([1, 3, 11, 20])) == pytest.approx(expected)
 
 
 def test_too_many_items_or_one_column_twice_are_refused(tmp_path, monkeypatch):

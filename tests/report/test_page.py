@@ -8,14 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 from sklearn.metrics import confusion_matrix, log_loss
 
-from tabgraph.config import make_settings
-from tabgraph.model.model import Model
-from tabgraph.pipeline.assemble import assemble
-from tabgraph.pipeline.graph import build_graph
-from tabgraph.pipeline.ingest import ingest
-from tabgraph.pipeline.plan import chosen_models
-from tabgraph.pipeline.train import train_gcn, train_table2graph
-from tabgraph.recommend.training import train_recommender
+from tabgraph.families import FAMILIES
 from tabgraph.report.page import write_report
 from tabgraph.report.run import RunFacts
 
@@ -23,23 +16,15 @@ MARKUP = "</title></svg><img src=x onerror=alert(1)><script>alert(1)</script>"
 SHORT_MARKUP = '"><hr>{{7*7}}'
 
 
-def staged(table, folder, **given):
-    settings = make_settings({"preset": "fast", "data": {"target": "y"}}, given)
-    data, graph = folder / "ingest", folder / "graph"
-    ingest(table.lazy(), settings, data)
-    trained = {name: folder / name for name in chosen_models(data, settings)}
-    if "gcn" in trained:
-        build_graph(data, settings, graph)
-        train_gcn(data, graph, settings, trained["gcn"])
-    if "table2graph" in trained:
-        train_table2graph(data, settings, trained["table2graph"])
-    assemble(data, trained, graph, settings, folder / "assemble")
-    return {stage.name: stage for stage in folder.iterdir()}
+TABULAR = {"preset": "fast", "data": {"target": "y"}}
 
 
-def written(stages, folder, **facts):
+def written(run, folder, **facts):
+    trained, summaries = run
     facts = {"name": "sales", "state": "promoted", "reason": "It passed."} | facts
-    write_report(RunFacts(stages=stages, **facts), folder / "report.html")
+    facts = RunFacts(summaries=summaries, **facts)
+    page = FAMILIES[trained.model.family]().page(trained, facts)
+    write_report(page, facts, folder / "report.html")
     return (folder / "report.html").read_text(encoding="utf-8")
 
 
@@ -56,7 +41,7 @@ def numbers(rows, columns):
 
 
 @pytest.fixture(scope="module")
-def marked_up(tmp_path_factory):
+def marked_up(planned, tmp_path_factory):
     """A rejected binary run with markup in every text that a user controls."""
     folder, table = tmp_path_factory.mktemp("report"), numbers(900, 3)
     table.columns = [MARKUP, SHORT_MARKUP, "noise"]
@@ -65,14 +50,19 @@ def marked_up(tmp_path_factory):
         y=pl.Series(np.where(positive, SHORT_MARKUP, MARKUP)),
         id=pl.Series([f"{SHORT_MARKUP}{i}" for i in range(900)]),
     )
-    stages = staged(table, folder, data={"key": "id"}, table2graph={"effort": 1})
+    run = planned(
+        table, TABULAR, {"data": {"key": "id", "test_share": 0.2}, "table2graph": {"effort": 1}}
+    )
     facts = {"name": MARKUP, "state": "rejected", "reason": MARKUP, "drift": {MARKUP: 0.4}}
-    return table, folder, written(stages, folder, **facts, version=3, seconds={"gate": 200})
+    return (
+        (table, run[0].model),
+        folder,
+        written(run, folder, **facts, version=3, seconds={"gate": 200}),
+    )
 
 
 def test_scores_and_confusion_are_those_of_the_test_rows(marked_up):
-    table, folder, page = marked_up
-    model = Model.load(folder / "assemble" / "model")
+    (table, model), _, page = marked_up
     test = table.filter(~model.has_seen(table))
     predicted, text = model.predict(test), text_of(page)
     shown = re.search(r"Blend \(this model\) ([\d.]+) ± ", text)[1]
@@ -108,18 +98,20 @@ def test_a_browser_fetches_nothing_and_shows_markup_as_text(marked_up):
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
-def test_a_regression_with_no_row_graph_and_no_test_rows(tmp_path):
+def test_a_regression_with_no_row_graph_and_no_test_rows(planned, tmp_path):
     table = numbers(400, 2).with_columns(y=pl.col("column_0") * 1e6)
-    stages = staged(table, tmp_path, model="table2graph", data={"test_share": 0})
-    text = text_of(written(stages, tmp_path))
+    run = planned(table, TABULAR, {"model": "table2graph", "data": {"test_share": 0}})
+    text = text_of(written(run, tmp_path))
     for expected in ("RMSE", "Residuals", "so flatter it", "no row graph", "all 400 labelled"):
         assert expected in text
 
 
-def test_a_hundred_classes_and_five_thousand_columns_stay_small(tmp_path):
+def test_a_hundred_classes_and_five_thousand_columns_stay_small(planned, tmp_path):
     table = numbers(300, 5_000).with_columns(y=pl.Series([f"c{i % 100}" for i in range(300)]))
-    stages = staged(table, tmp_path, gcn={"epochs": 1, "width": 8}, graph={"metric": "euclidean"})
-    page = written(stages, tmp_path, drift=dict.fromkeys(table.columns, 0.3))
+    run = planned(
+        table, TABULAR, {"gcn": {"epochs": 1, "width": 8}, "graph": {"metric": "euclidean"}}
+    )
+    page = written(run, tmp_path, drift=dict.fromkeys(table.columns, 0.3))
     text = text_of(page)
     assert len(page) < 250_000
     assert "26 of 100 classes" in text
@@ -136,18 +128,17 @@ def test_a_hundred_classes_and_five_thousand_columns_stay_small(tmp_path):
         pl.DataFrame({"x": list("uv") * 30, "y": [True, False, False] * 20}),
     ],
 )
-def test_tiny_tables_get_a_page_that_claims_little(table, tmp_path):
-    text = text_of(written(staged(table, tmp_path, gcn={"epochs": 2}), tmp_path))
+def test_tiny_tables_get_a_page_that_claims_little(table, planned, tmp_path):
+    text = text_of(written(planned(table, TABULAR, {"gcn": {"epochs": 2}}), tmp_path))
     assert "Too few held-out rows" in text or "no labelled row was held out" in text
 
 
-def test_a_recommender(tmp_path):
+def test_a_recommender(planned, tmp_path):
     random = np.random.default_rng(0)
     users = np.arange(200).repeat(12)
     items = [f"{SHORT_MARKUP}{user % 4 * 20 + random.integers(20)}" for user in users]
-    settings = make_settings({"recommender": {"user": "user", "item": "item", "width": 16}})
-    train_recommender(pl.LazyFrame({"user": users, "item": items}), settings, tmp_path / "stage")
-    page = written({"recommend": tmp_path / "stage"}, tmp_path)
+    settings = {"recommender": {"user": "user", "item": "item", "width": 16}}
+    page = written(planned(pl.DataFrame({"user": users, "item": items}), settings), tmp_path)
     assert "<hr>" not in page
     for expected in (
         "Clearly better than the most popular",

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tabgraph.tracking.gate import Losses, decide
+from tabgraph.model.comparison import Losses
+from tabgraph.tracking.gate import decide
 
 NOISE = np.random.default_rng(0).normal(0, 0.1, (3, 1_000))
 
@@ -49,7 +50,7 @@ def test_a_small_certain_loss_is_tolerated():
 def test_the_standard_error_is_of_paired_rows_and_counts_a_group_once():
     given = losses(0.5, 0.45)
     expected = stats.sem(given.challenger - given.champion, ddof=0)
-    assert decide(given, 0).figures["excess_loss_error"] == pytest.approx(expected)
-    copies = {name: np.repeat(values, 5) for name, values in vars(given).items()}
+    assert decide(given, 0).metrics["excess_loss_error"] == pytest.approx(expected)
+    copies = {name: np.repeat(values, 5) for name, values in vars(given).items() if np.ndim(values)}
     copies["group"] = np.repeat(np.arange(1, 1_001, dtype=np.uint64), 5)
-    assert decide(Losses(**copies), 0).figures["excess_loss_error"] == pytest.approx(expected)
+    assert decide(Losses(**copies), 0).metrics["excess_loss_error"] == pytest.approx(expected)

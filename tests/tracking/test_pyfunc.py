@@ -10,8 +10,6 @@ import pytest
 import requests
 from polars.testing import assert_frame_equal
 
-from tabgraph.config import make_settings
-from tabgraph.pipeline.fit import fit
 from tabgraph.runtime.tether import free_port
 from tabgraph.tracking.packaging import package
 
@@ -33,16 +31,16 @@ ROWS = pl.DataFrame(
 
 
 @pytest.fixture(scope="module")
-def model(customers):
+def model(customers, planned):
     settings = {"preset": "fast", "data": {"target": "churned", "key": "id"}}
-    return fit(customers(400).lazy(), make_settings(settings))[0]
+    return planned(customers(400), settings)[0].model
 
 
 @pytest.fixture(scope="module")
 def packaged(model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("packaged")
     model.save(folder / "saved")
-    package(folder / "saved", folder / "mlflow")
+    package(model, folder / "saved", folder / "mlflow")
     return folder / "mlflow"
 
 

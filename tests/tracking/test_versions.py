@@ -5,14 +5,16 @@ from tabgraph.config import make_settings
 from tabgraph.model.model import Model
 from tabgraph.pipeline.workspace import Workspace
 from tabgraph.tracking.registry import Registry
+from tabgraph.tracking.store import client
 
 
 @pytest.fixture
-def train(prefect_server, cli, name, quick, customers, tmp_path):
+def train(night, name, customers, tmp_path):
     def run(rows):
         customers(rows).write_csv(tmp_path / "table.csv")
-        roles = ("--target", "churned", "--key", "id", "--set", "checks.loss_tolerance=0.2")
-        return cli("train", tmp_path / "table.csv", "--name", name, *roles, *quick)
+        settings = {"name": name, "source": str(tmp_path / "table.csv"), "model": "gcn"}
+        settings |= {"preset": "fast", "gcn": {"epochs": 4}, "checks": {"loss_tolerance": 0.2}}
+        return night(settings, {"data": {"target": "churned", "key": "id"}})
 
     return run
 
@@ -33,7 +35,7 @@ def test_new_rows_join_the_graph_behind_the_gate(train, cli, name, customers, tm
     cli("update", name, tmp_path / "new.csv")
     updated = held_keys(name)
     assert updated > before
-    assert "unchanged since version 3" in train(800).out
+    assert "unchanged since version 3" in train(800).reason
     # The rows that an update holds out are the ones that a retrain holds out.
     train(1_500)
     assert held_keys(name) == updated
@@ -59,5 +61,5 @@ def test_a_removal_holds_across_rollbacks_and_nights(train, cli, name, tmp_path)
     assert Workspace.of(make_settings(), name).is_empty()
     assert "No earlier champion" in cli("rollback", name, code=2).err
 
-    assert "Read 898 rows." in train(900).err
+    assert client().get_run(train(900).run_id).data.metrics["rows"] == 898
     assert not held_keys(name) & {first, second}

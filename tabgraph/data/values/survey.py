@@ -5,8 +5,8 @@ from typing import Literal
 
 import polars as pl
 
-from tabgraph.config.read import ReadSettings
 from tabgraph.config.data import Kind
+from tabgraph.config.read import ReadSettings
 from tabgraph.data.values.numbers import FORMS
 from tabgraph.data.values.spelling import CellError, Spelling, Type
 from tabgraph.data.values.tally import EXAMPLES, Tally, tally_columns

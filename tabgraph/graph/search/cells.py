@@ -27,15 +27,15 @@ class Cells(NamedTuple):
     ids: np.ndarray  # (tiles, 64) row ids; -1 for filling
 
 
-def write_cells(points: np.ndarray, members: np.ndarray, k: int, seed: int, folder: Path) -> Cells:
-    """File the member rows in the folder that holds `points.npy`."""
-    if len(members) <= ONE_CELL:
-        basis, homes = points[:0], np.zeros(len(members), np.int64)
+def write_cells(points: np.ndarray, nodes: np.ndarray, k: int, seed: int, folder: Path) -> Cells:
+    """File the nodes in the folder that holds `points.npy`."""
+    if len(nodes) <= ONE_CELL:
+        basis, homes = points[:0], np.zeros(len(nodes), np.int64)
         centres = np.zeros((1, points.shape[1]), np.float32)
     else:
-        basis = choose_basis(points, members, k, seed)
-        centres, homes = _divide(points, members, basis, seed)
-    starts, ids = _lay_out(members, homes, len(centres))
+        basis = choose_basis(points, nodes, k, seed)
+        centres, homes = _divide(points, nodes, basis, seed)
+    starts, ids = _lay_out(nodes, homes, len(centres))
     small = {"basis": basis, "centres": centres, "centre_tiles": as_tiles(centres)}
     for name, array in (small | {"starts": starts, "ids": ids}).items():
         np.save(folder / f"{name}.npy", array)
@@ -55,30 +55,30 @@ def cell_of_each_row(cells: Cells) -> np.ndarray:
 
 
 def _divide(
-    points: np.ndarray, members: np.ndarray, basis: np.ndarray, seed: int
+    points: np.ndarray, nodes: np.ndarray, basis: np.ndarray, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The k-means centres of the member points, and each member's cell."""
+    """The k-means centres of the nodes' points, and each node's cell."""
     import faiss  # Predictions need none of it.
 
     faiss.omp_set_num_threads(thread_count())
-    count = int(min(1.2 * np.sqrt(len(members)), len(members) / 160))
-    sample = sketch(points[subset(members, ROWS_PER_CENTRE * count, seed)], basis)
+    count = int(min(1.2 * np.sqrt(len(nodes)), len(nodes) / 160))
+    sample = sketch(points[subset(nodes, ROWS_PER_CENTRE * count, seed)], basis)
     kmeans = faiss.Kmeans(
         sample.shape[1], count, niter=5, seed=seed % 2**31, min_points_per_centroid=1
     )
     kmeans.train(sample)
-    chunks = (points.take(members[span], axis=0) for span in spans(len(members), 65_536))
+    chunks = (points.take(nodes[span], axis=0) for span in spans(len(nodes), 65_536))
     homes = [kmeans.assign(sketch(chunk, basis))[1] for chunk in chunks]
     return np.asarray(kmeans.centroids), np.concatenate(homes)
 
 
-def _lay_out(members: np.ndarray, homes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _lay_out(nodes: np.ndarray, homes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     # Ties go to the row stored first. Shuffle, or a table sorted by class would bias them.
-    order = np.random.default_rng(0).permutation(len(members))
+    order = np.random.default_rng(0).permutation(len(nodes))
     order = order[np.argsort(homes[order].astype(np.uint16), kind="stable")]
     sizes = np.bincount(homes, minlength=count)
     starts = np.append(0, np.cumsum(-(-sizes // TILE)))
     filling_before = starts[:-1] * TILE - (np.cumsum(sizes) - sizes)
     ids = np.full((starts[-1], TILE), -1, np.int32)
-    ids.flat[np.arange(len(order)) + filling_before[homes[order]]] = members[order]
+    ids.flat[np.arange(len(order)) + filling_before[homes[order]]] = nodes[order]
     return starts, ids

@@ -11,12 +11,12 @@ from tabgraph.data.rows import spans, subset
 from tabgraph.files import atomic, load_arrays, save_arrays, write_array
 from tabgraph.graph.origins import Origins
 from tabgraph.graph.search.cells import Cells, write_cells
-from tabgraph.graph.search.reach import Goal, borders
+from tabgraph.graph.search.recall import RecallTarget, borders
 from tabgraph.graph.search.scan import (
     BLOCK,
     EXACT,
+    ProbeRadius,
     Queries,
-    Reach,
     nearest_cells,
     scan,
     scan_exactly,
@@ -24,8 +24,8 @@ from tabgraph.graph.search.scan import (
 from tabgraph.graph.search.sketch import sketch
 from tabgraph.runtime.threads import on_threads
 
-EVERYWHERE = Reach(np.inf, EXACT)
-ROUGH_REACH = Reach(0.35, 0.9)
+EVERYWHERE = ProbeRadius(np.inf, EXACT)
+ROUGH_RADIUS = ProbeRadius(0.35, 0.9)
 
 
 class Neighbours(NamedTuple):
@@ -39,33 +39,33 @@ class Neighbours(NamedTuple):
 class Index:
     cells: Cells
     stored: Origins
-    reach: Reach
-    recall: float  # measured on other rows than those that chose `reach`
+    radius: ProbeRadius
+    recall: float  # measured on other rows than those that chose `radius`
 
     @classmethod
     def build(
         cls,
+        folder: Path,
         chunks: Iterable[np.ndarray],
         stored: Origins,
-        members: np.ndarray,
+        *,
         k: int,
-        goal: Goal | None,
+        recall: RecallTarget | None,
         seed: int,
-        folder: Path,
+        nodes: np.ndarray | None = None,
     ) -> Self:
-        """Index the member rows in `folder`, tuned to a goal for the k nearest.
+        """Index the rows in `folder`, or only the `nodes` among them, to find the k nearest.
 
-        With no goal the index is a rough one, and is neither tuned nor measured.
+        With no `recall` to reach, the index is a rough one, and is neither tuned nor measured.
         """
+        nodes = stored.id if nodes is None else nodes
         with atomic(folder) as draft:
             points = write_array(draft / "cells" / "points.npy", len(stored.id), chunks)
-            index = cls(
-                write_cells(points, members, k, seed, draft / "cells"), stored, EVERYWHERE, 1
-            )
-            if goal is None:
-                index = replace(index, reach=ROUGH_REACH, recall=np.nan)
-            elif len(index.cells.centres) > 1 and goal.recall < 1:
-                index = index._tuned(members, k, goal, seed)
+            index = cls(write_cells(points, nodes, k, seed, draft / "cells"), stored, EVERYWHERE, 1)
+            if recall is None:
+                index = replace(index, radius=ROUGH_RADIUS, recall=np.nan)
+            elif len(index.cells.centres) > 1 and recall.recall < 1:
+                index = index._tuned(nodes, k, recall, seed)
             index._save_beside_cells(draft)
         return cls.load(folder)
 
@@ -77,8 +77,8 @@ class Index:
         if homes is None:
             homes = nearest_cells(self.cells.centre_tiles, sketches)
         order = np.argsort(homes, kind="stable")
-        queries = Queries(points[order], sketches[order], origins.take(order))
-        ids, squares, _ = scan(self.cells, self.stored, queries, homes[order], k, self.reach)
+        queries = Queries(points[order], sketches[order], origins.take(order), self.stored)
+        ids, squares, _ = scan(self.cells, queries, homes[order], k, self.radius)
         back = np.argsort(order)
         return Neighbours(ids[back], np.sqrt(squares[back]))
 
@@ -93,24 +93,24 @@ class Index:
     def exact(self, points: np.ndarray, origins: Origins, k: int) -> Neighbours:
         def search(span: slice) -> Neighbours:
             sketches = sketch(points[span], self.cells.basis)
-            queries = Queries(points[span], sketches, origins.take(span))
+            queries = Queries(points[span], sketches, origins.take(span), self.stored)
             nearest = np.ascontiguousarray(borders(self.cells, sketches)[0].T)
-            ids, squares, _ = scan_exactly(self.cells, self.stored, queries, nearest, k)
+            ids, squares, _ = scan_exactly(self.cells, queries, nearest, k)
             return Neighbours(ids, np.sqrt(squares))
 
         return _joined(list(on_threads(search, spans(len(points), 300))))
 
-    def _tuned(self, members: np.ndarray, k: int, goal: Goal, seed: int) -> Self:
-        """Choose `reach` on two thirds of a sample, and measure the recall on the rest."""
-        sample = subset(members, goal.sample_size(len(members)), seed)
+    def _tuned(self, nodes: np.ndarray, k: int, target: RecallTarget, seed: int) -> Self:
+        """Choose `radius` on two thirds of a sample, and measure the recall on the rest."""
+        sample = subset(nodes, target.sample_size(len(nodes)), seed)
         sample = np.random.default_rng(seed).permutation(sample)
         points, origins = self.cells.points[sample], self.stored.take(sample)
         truth = self.exact(points, origins, k)
         choose, measure = slice(len(sample) // 3, None), slice(len(sample) // 3)
-        reach = goal.reach(
+        radius = target.radius(
             self.cells, points[choose], truth.ids[choose], truth.distances[choose, -1]
         )
-        index = replace(self, reach=reach)
+        index = replace(self, radius=radius)
         found = index.search_in_parallel(points[measure], origins.take(measure), k, BLOCK)
         # By distance, so that a tie for the last place counts as a hit.
         return replace(
@@ -123,13 +123,13 @@ class Index:
 
     def _save_beside_cells(self, folder: Path) -> None:
         save_arrays(folder / "origins", self.stored._asdict())
-        np.save(folder / "tuning.npy", np.array([*self.reach, self.recall], float))
+        np.save(folder / "tuning.npy", np.array([*self.radius, self.recall], float))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         cells, origins = load_arrays(folder / "cells"), load_arrays(folder / "origins")
-        *reach, recall = np.load(folder / "tuning.npy").tolist()
-        return cls(Cells(**cells), Origins(**origins), Reach(*reach), recall)
+        *radius, recall = np.load(folder / "tuning.npy").tolist()
+        return cls(Cells(**cells), Origins(**origins), ProbeRadius(*radius), recall)
 
 
 def _joined(parts: list[Neighbours]) -> Neighbours:

@@ -1,11 +1,12 @@
 """The compiled search: each query scans only the cells that could hold a nearer row."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numba.cpython.unsafe import numbers
 
+from tabgraph.graph.compiled import compiled, hot_loop
 from tabgraph.graph.origins import Origins, may_see, sees_all
 from tabgraph.graph.search.cells import Cells
 from tabgraph.graph.search.tiles import TILE, tile_distances
@@ -13,13 +14,11 @@ from tabgraph.graph.search.tiles import TILE, tile_distances
 BLOCK = 256  # queries that share a pass over a cell, while it is in the cache
 FADE = 0.2  # The n-th cell out from home is reached n to this power less far.
 EXACT = 1.001  # the whole k-th distance, with room for rounding
-# Without counting references, which costs more than the arithmetic. Such code cannot allocate.
-HOT_LOOP: Any = {"cache": True, "nogil": True, "_nrt": False, "error_model": "numpy"}
 trailing_zeros: Any = numbers.trailing_zeros
 ONE = np.uint64(1)  # Unsigned indexes spare numba its check for negative ones.
 
 
-class Reach(NamedTuple):
+class ProbeRadius(NamedTuple):
     """What a search looks at, as shares of a query's current k-th distance."""
 
     cells: float  # a cell, if its border with the home cell is nearer than this
@@ -36,9 +35,10 @@ class Queries(NamedTuple):
     points: np.ndarray
     sketches: np.ndarray
     origins: Origins
+    stored: Origins  # of the rows that they are compared with
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def squares_to_centres(cells: Cells, sketches: np.ndarray) -> np.ndarray:
     squares = np.empty((len(sketches), len(cells.centre_tiles) * TILE), np.float32)
     for query in range(len(sketches)):
@@ -48,7 +48,7 @@ def squares_to_centres(cells: Cells, sketches: np.ndarray) -> np.ndarray:
     return squares[:, : len(cells.centres)]
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def nearest_cells(centre_tiles: np.ndarray, queries: np.ndarray) -> np.ndarray:
     homes = np.zeros(len(queries), np.int64)
     found = np.empty(TILE, np.float32)
@@ -61,13 +61,11 @@ def nearest_cells(centre_tiles: np.ndarray, queries: np.ndarray) -> np.ndarray:
     return homes
 
 
-@numba.njit(cache=True, nogil=True)
-def scan(
-    cells: Cells, stored: Origins, queries: Queries, homes: np.ndarray, k: int, reach: Reach
-) -> Found:
+@compiled
+def scan(cells: Cells, queries: Queries, homes: np.ndarray, k: int, radius: ProbeRadius) -> Found:
     """For queries sorted by their home cell. Cells are visited in order of distance from it."""
     found = _nothing_found(len(homes), k)
-    shares = np.minimum(reach.cells / np.arange(1, len(cells.centres) + 1) ** FADE, EXACT)
+    shares = np.minimum(radius.cells / np.arange(1, len(cells.centres) + 1) ** FADE, EXACT)
     block = np.zeros((BLOCK // TILE, queries.sketches.shape[1], TILE), np.float32)
     first = 0
     while first < len(homes):
@@ -99,7 +97,7 @@ def scan(
             if not rank:
                 to_home[:] = to_cell
             if count:
-                _visit(cells, cell, stored, queries, visitors[:count], reach.sketch, found)
+                _visit(cells, queries, (cell, visitors[:count]), radius.sketch, found)
             for query in visitors[:count]:
                 radii[query - first] = np.sqrt(found.squares[query, k - 1])
             if rank % 16 == 0:
@@ -112,10 +110,8 @@ def scan(
     return found
 
 
-@numba.njit(cache=True, nogil=True)
-def scan_exactly(
-    cells: Cells, stored: Origins, queries: Queries, borders: np.ndarray, k: int
-) -> Found:
+@compiled
+def scan_exactly(cells: Cells, queries: Queries, borders: np.ndarray, k: int) -> Found:
     """For scattered queries, which share each pass over a cell whatever their homes.
 
     `borders` is (cells, queries): how near a cell's rows can be.
@@ -125,24 +121,22 @@ def scan_exactly(
         for cell, border in enumerate(borders):
             too_far = border > EXACT * np.sqrt(found.squares[:, k - 1])
             visitors = np.flatnonzero(((border == 0) == at_home) & ~too_far)
-            _visit(cells, cell, stored, queries, visitors, EXACT, found)
+            _visit(cells, queries, (cell, visitors), EXACT, found)
     return found
 
 
-@numba.njit(**HOT_LOOP)
+@hot_loop
 def _visit(
     cells: Cells,
-    cell: int,
-    stored: Origins,
     queries: Queries,
-    visitors: np.ndarray,
-    sketch_reach: float,
+    visit: tuple[int, np.ndarray],
+    sketch_radius: float,
     found: Found,
 ) -> None:
-    """Merge one cell's rows into each visiting query's sorted list."""
-    ids, squares, in_tile = found
+    """Merge a cell's rows into the sorted lists of the queries that visit it."""
+    (cell, visitors), (ids, squares, in_tile), stored = visit, found, queries.stored
     last, origins = np.uint64(ids.shape[1] - 1), queries.origins
-    share = np.float32(sketch_reach**2 if len(cells.basis) else 1)
+    share = np.float32(sketch_radius**2 if len(cells.basis) else 1)
     for tile in range(cells.starts[cell], cells.starts[cell + 1]):
         for visitor in visitors:
             query = np.uint64(visitor)
@@ -173,7 +167,7 @@ def _visit(
                     squares[query, place], ids[query, place] = square, other
 
 
-@numba.njit(**HOT_LOOP, fastmath=True)
+@partial(hot_loop, fastmath=True)
 def _full_square(points: np.ndarray, point: int, queries: np.ndarray, query: int) -> np.float32:
     total = np.float32(0)
     for dimension in range(points.shape[1]):
@@ -181,7 +175,7 @@ def _full_square(points: np.ndarray, point: int, queries: np.ndarray, query: int
     return total
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _nothing_found(count: int, k: int) -> Found:
     ids, squares = np.full((count, k), -1, np.int32), np.full((count, k), np.inf, np.float32)
     return Found(ids, squares, np.empty(TILE, np.float32))

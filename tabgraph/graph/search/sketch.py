@@ -15,13 +15,13 @@ SAMPLED_QUERIES = 32
 COST_OF_CONFIRMING = 10  # a row's full distance, against the same arithmetic within a tile
 
 
-def choose_basis(points: np.ndarray, members: np.ndarray, k: int, seed: int) -> np.ndarray:
+def choose_basis(points: np.ndarray, nodes: np.ndarray, k: int, seed: int) -> np.ndarray:
     """(width, dimensions) orthonormal rows for the least work; no rows if a sketch saves none."""
     dimensions = points.shape[1]
     none = np.empty((0, dimensions), np.float32)
     if dimensions < LEAST_DIMENSIONS:
         return none
-    sample = points[subset(members, max(SAMPLED_CELLS // dimensions, 2 * k + 256), seed)]
+    sample = points[subset(nodes, max(SAMPLED_CELLS // dimensions, 2 * k + 256), seed)]
     sample -= sample.mean(0)
     widths = [width for width in WIDTHS if 2 * width <= dimensions]
     basis = _principal_axes(sample[:: 1 + len(sample) // 2_000], widths[-1])
@@ -30,7 +30,7 @@ def choose_basis(points: np.ndarray, members: np.ndarray, k: int, seed: int) -> 
     squares = _squares(sample[queries], sample)
     radii = np.partition(squares, k, axis=1)[:, [k]].clip(1e-12)
     # Rules of thumb: the rows that a query scans, and how those that seem near outgrow the sample.
-    scanned, growth = 30 * np.sqrt(len(members)), np.cbrt(len(members) / len(sample))
+    scanned, growth = 30 * np.sqrt(len(nodes)), np.cbrt(len(nodes) / len(sample))
 
     def work(width: int) -> float:
         shares = _squares(sketches[queries, :width], sketches[:, :width]) / radii
@@ -46,12 +46,10 @@ def sketch(points: np.ndarray, basis: np.ndarray) -> np.ndarray:
 
 
 def _principal_axes(sample: np.ndarray, count: int) -> np.ndarray:
-    """By orthogonal iteration, which needs no matrix of dimensions × dimensions."""
-    sample = sample.astype(float)
-    axes = np.random.default_rng(0).normal(size=(sample.shape[1], count))
-    for _ in range(4):
-        axes = np.linalg.qr(sample.T @ (sample @ axes))[0]
-    return np.ascontiguousarray(axes.T, np.float32)
+    from sklearn.utils.extmath import randomized_svd  # Predictions do without this slow import.
+
+    axes = randomized_svd(sample.astype(float), count, n_iter=3, random_state=0)[2]
+    return np.ascontiguousarray(axes, np.float32)
 
 
 def _squares(queries: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ def as_tiles(points: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(padded.reshape(-1, TILE, points.shape[1]).transpose(0, 2, 1))
 
 
-def _tile_distances(
+def _tile_distances(  # noqa: PLR0917 (numba passes an intrinsic's arguments by position)
     typing: Any, tiles: Any, tile: Any, queries: Any, query: Any, cutoff: Any, out: Any
 ) -> Any:
     """Write the 64 squared distances to `out`; return a bit for each that is under `cutoff`.

@@ -10,8 +10,8 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from tabgraph.config.read import ReadSettings
 from tabgraph.config.data import DataSettings
+from tabgraph.config.read import ReadSettings
 from tabgraph.data.names import check_width, listed, respellings
 from tabgraph.data.schema import Schema, check_names, chosen_kinds, named_columns
 from tabgraph.data.values.spelling import CellError, Spelling, typed, typed_lazily

@@ -3,8 +3,10 @@
 from torch import Tensor
 
 from tabgraph.config.models import GcnSettings
+from tabgraph.data.task import Task
+from tabgraph.members.base import Batch
 from tabgraph.members.neural.losses import supervised_contrastive_loss
-from tabgraph.members.neural.network import Batch, Network, Shape
+from tabgraph.members.neural.network import Network, Shape
 
 OWN_HEAD_WEIGHT = 0.5
 CONTRASTED_ROWS = 256
@@ -13,8 +15,8 @@ CONTRASTED_ROWS = 256
 class RowNetwork(Network):
     """A network over the row graph, trained with the supervised contrastive loss beside its own."""
 
-    def __init__(self, shape: Shape, settings: GcnSettings) -> None:
-        super().__init__(shape)
+    def __init__(self, shape: Shape, settings: GcnSettings, task: Task) -> None:
+        super().__init__(shape, task)
         self.settings: GcnSettings = settings
         self.fanout = settings.fanout or 1
 
@@ -23,7 +25,7 @@ class RowNetwork(Network):
         loss = self.task_loss(output.heads[0], batch.rows)
         for head in output.heads[1:2]:
             loss = loss + OWN_HEAD_WEIGHT * self.task_loss(head, batch.rows)
-        if self.shape.outputs == 1 or not self.settings.contrastive_weight:
+        if not (self.task.classes and self.settings.contrastive_weight):
             return loss
         labels = self.tensor(batch.rows.target[:CONTRASTED_ROWS])
         return loss + self.settings.contrastive_weight * supervised_contrastive_loss(

@@ -3,9 +3,10 @@
 import numba
 import numpy as np
 
+from tabgraph.graph.compiled import hot_loop
 from tabgraph.graph.origins import Origins, may_see, sees_all
 from tabgraph.graph.rowgraph import Links, RowGraph
-from tabgraph.graph.search.scan import HOT_LOOP
+from tabgraph.graph.search.index import Neighbours
 
 SECOND_HOP = 8
 
@@ -24,20 +25,12 @@ def gather_messages(
     if len(coordinates) < points.shape[2]:
         points = points.take(coordinates, axis=2)
     _write_gaps(messages, ids, links.points.take(coordinates, axis=1), points, np.float32(scale))
-    _write_labels(
-        messages,
-        ids,
-        *around,
-        links.origins,
-        graph.index.stored,
-        graph.rows.target,
-        np.float32(scale),
-        outputs,
-    )
+    stored = graph.index.stored, graph.rows.target, outputs
+    _write_labels(messages, links, Neighbours(*around), stored, np.float32(scale))
     return messages
 
 
-@numba.njit(**HOT_LOOP)
+@hot_loop
 def _write_gaps(
     messages: np.ndarray, ids: np.ndarray, own: np.ndarray, theirs: np.ndarray, scale: np.float32
 ) -> None:
@@ -49,18 +42,16 @@ def _write_gaps(
                     gaps[place] = scale * (own[row, place] - theirs[row, edge, place])
 
 
-@numba.njit(**HOT_LOOP)
+@hot_loop
 def _write_labels(
     messages: np.ndarray,
-    ids: np.ndarray,
-    next_ids: np.ndarray,
-    next_distances: np.ndarray,
-    origins: Origins,
-    stored: Origins,
-    labels: np.ndarray,
+    links: Links,
+    second_hop: Neighbours,
+    stored_rows: tuple[Origins, np.ndarray, int],
     scale: np.float32,
-    outputs: int,
 ) -> None:
+    ids, origins = links.ids, links.origins
+    (next_ids, next_distances), (stored, labels, outputs) = second_hop, stored_rows
     one = np.float32(1)
     for row in range(len(ids)):
         itself, group, time = origins.id[row], origins.group[row], origins.time[row]

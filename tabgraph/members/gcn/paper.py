@@ -7,15 +7,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tabgraph.config.models import GcnSettings
+from tabgraph.data.task import Task
 from tabgraph.graph.rowgraph import Links, RowGraph
+from tabgraph.members.base import Batch
 from tabgraph.members.gcn.base import RowNetwork
 from tabgraph.members.neural.layers import Dropout
-from tabgraph.members.neural.network import Batch, Output, Shape
+from tabgraph.members.neural.network import Output, Shape
 
 
 class PaperGcn(RowNetwork):
-    def __init__(self, shape: Shape, settings: GcnSettings) -> None:
-        super().__init__(shape, settings)
+    def __init__(self, shape: Shape, settings: GcnSettings, task: Task) -> None:
+        super().__init__(shape, settings, task)
         sizes = [shape.dimensions] + [settings.width or 1] * settings.layers
         self.convolutions = nn.ModuleList(nn.Linear(a, b) for a, b in pairwise(sizes))
         self.dropout = Dropout(settings.dropout or 0)

@@ -1,69 +1,53 @@
 """The default row-graph network: a row's own features, and a learned vote of its neighbours."""
 
-import copy
-from typing import Self
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from tabgraph.config.models import GcnSettings
 from tabgraph.data.rows import Rows
+from tabgraph.data.task import Task
 from tabgraph.graph.metric import SHARPNESS
 from tabgraph.graph.rowgraph import RowGraph
+from tabgraph.members.base import Batch
 from tabgraph.members.gcn.base import RowNetwork
 from tabgraph.members.gcn.messages import gather_messages
 from tabgraph.members.neural.layers import FeatureEmbedding, StackedLinear, perceptrons
-from tabgraph.members.neural.network import Batch, Output, Shape
-from tabgraph.members.ridge import Ridge
+from tabgraph.members.neural.network import Output, Shape
 
 EMBEDDING = 8
 MESSAGE = 48
 WIDE = 256
 MOST_COORDINATES = 64
 MEAN_DISTANCE = 3.0
+VOTE_FLOOR = 0.01
 
 
 class VoteGcn(RowNetwork):
     """Three heads, which validation rows later weigh: with the graph, without it, the vote alone.
 
-    The members of the ensemble share the costly part, the messages.
+    The networks of the ensemble share the costly part, the messages.
     """
 
-    def __init__(self, shape: Shape, settings: GcnSettings) -> None:
-        super().__init__(shape, settings)
-        members, width, dropout = settings.members or 1, settings.width or 1, settings.dropout or 0
+    def __init__(self, shape: Shape, settings: GcnSettings, task: Task) -> None:
+        super().__init__(shape, settings, task)
+        ensemble, width, dropout = settings.members or 1, settings.width or 1, settings.dropout or 0
         self.embedding = FeatureEmbedding(shape.curved, shape.knots, shape.levels, EMBEDDING, 0.5)
         inputs = shape.numbers + EMBEDDING * (shape.curved + len(shape.levels))
-        self.own = perceptrons(members, inputs, width, settings.layers, dropout)
-        self.own_head = StackedLinear(members, width, shape.outputs)
+        self.own = perceptrons(ensemble, inputs, width, settings.layers, dropout)
+        self.own_head = StackedLinear(ensemble, width, shape.outputs)
         if shape.dimensions:
-            self.trust = (0.6, 0.3, 0.1)
+            self.prior = (0.6, 0.3, 0.1)
             self.vote = Vote(min(shape.dimensions, MOST_COORDINATES), width, shape.outputs)
-            self.absorb = StackedLinear(members, MESSAGE + 2 * shape.outputs, width)
-            self.joint = perceptrons(members, width, width // 2 or 1, 1, dropout)
-            self.head = StackedLinear(members, width // 2 or 1, shape.outputs)
-            self.vote_weight = nn.Parameter(torch.full((members, 1, 1), 0.5))
-        self.ridge = Ridge(shape.numbers, shape.outputs) if shape.rows < shape.numbers else None
-        if self.ridge:
-            self.trust = (
-                *(weight / 4 for weight in self.trust),
-                1.0 if shape.outputs > 1 else 0.75,
-            )
+            self.absorb = StackedLinear(ensemble, MESSAGE + 2 * shape.outputs, width)
+            self.joint = perceptrons(ensemble, width, width // 2 or 1, 1, dropout)
+            self.head = StackedLinear(ensemble, width // 2 or 1, shape.outputs)
+            self.vote_weight = nn.Parameter(torch.full((ensemble, 1, 1), 0.5))
 
-    def adapt(self, sample: Rows, graph: RowGraph | None) -> None:
-        """Set what is measured from the training rows, not learned by gradient."""
+    def adapt(self, rows: Rows, knots: dict[int, np.ndarray], graph: RowGraph | None) -> None:
+        self.embedding.place_knots(knots)
         if graph:
             self.vote.adapt(graph)
-        if self.ridge:
-            self.ridge.fit(sample)
-
-    def with_ridge_of(self, rows: Rows) -> Self:
-        """A copy whose ridge head, which needs no training, is solved for other stored rows."""
-        other = copy.deepcopy(self)
-        assert other.ridge
-        other.ridge.fit(rows.sample(self.shape.numbers))
-        return other
 
     def forward(self, batch: Batch) -> Output:
         numbers = self.tensor(batch.rows.numbers)
@@ -71,21 +55,17 @@ class VoteGcn(RowNetwork):
         inputs = torch.cat([numbers, embedded.transpose(0, 1).flatten(1)], dim=1)
         # Adam moves every weight alike, so thousands of inputs would move a unit too far.
         own = self.own(inputs * min(1, WIDE / max(inputs.shape[1], 1)))
-        linear = [self.ridge(numbers)[None]] if self.ridge and not self.training else []
         if not self.shape.dimensions:
-            return Output([self.own_head(own), *linear], own[0])
+            return Output([self.own_head(own)], own[0])
         pooled, attention, plain_vote = self.vote(batch, own.mean(0))
         hidden = self.joint(own + self.absorb(pooled))
-        vote = self._as_output(pooled[:, : self.shape.outputs])
+        vote = self.task.link(pooled[:, : self.shape.outputs], VOTE_FLOOR)
         joint = self.head(hidden) + self.vote_weight * vote
-        heads = [joint, self.own_head(own), self._as_output(plain_vote)[None], *linear]
+        heads = [joint, self.own_head(own), self.task.link(plain_vote, VOTE_FLOOR)[None]]
         return Output(heads, hidden[0], attention)
 
     def loss(self, batch: Batch) -> Tensor:
         return self.penalised(super().loss(batch), self.embedding)
-
-    def _as_output(self, vote: Tensor) -> Tensor:
-        return vote if self.shape.outputs == 1 else (vote + 0.01).log()
 
 
 class Vote(nn.Module):
@@ -119,10 +99,10 @@ class Vote(nn.Module):
         """The pooled labels and messages, each neighbour's weight, and the uncorrected vote."""
         assert batch.links and batch.graph
         coordinates = self.coordinates.cpu().numpy()
-        told = gather_messages(
+        gathered = gather_messages(
             batch.links, batch.graph, coordinates, float(self.scale), self.outputs
         )
-        inputs = torch.from_numpy(told).to(own.device)
+        inputs = torch.from_numpy(gathered).to(own.device)
         is_edge = torch.from_numpy(batch.links.ids >= 0).to(own.device)
         labels, distances = (
             inputs[..., : 2 * self.outputs].contiguous(),

@@ -47,11 +47,11 @@ class Dropout(nn.Module):
         return x * self.mask[start : start + x.numel()].view(x.shape)
 
 
-def perceptrons(members: int, inputs: int, width: int, layers: int, dropout: float) -> nn.Module:
-    """An ensemble of MLPs, giving (members, rows, width)."""
+def perceptrons(ensemble: int, inputs: int, width: int, layers: int, dropout: float) -> nn.Module:
+    """An ensemble of MLPs, giving (ensemble, rows, width)."""
     drop, stack = Dropout(dropout), nn.Sequential()
     for size in [inputs] + [width] * (layers - 1):
-        stack.extend([StackedLinear(members, size, width), nn.ReLU(), drop])
+        stack.extend([StackedLinear(ensemble, size, width), nn.ReLU(), drop])
     return stack
 
 

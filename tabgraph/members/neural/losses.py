@@ -1,16 +1,8 @@
 """The losses of both papers."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
-
-
-def task_losses(outputs: Tensor, target: Tensor) -> Tensor:
-    """(..., rows) cross-entropies of (..., rows, classes) logits; squared errors if one output."""
-    if outputs.shape[-1] == 1:
-        return (outputs[..., 0] - target).square()
-    index = target.long()[:, None].expand(*outputs.shape[:-1], 1)
-    return outputs.logsumexp(-1) - outputs.gather(-1, index)[..., 0]
 
 
 def supervised_contrastive_loss(hidden: Tensor, labels: Tensor, temperature: float) -> Tensor:
@@ -27,6 +19,24 @@ def supervised_contrastive_loss(hidden: Tensor, labels: Tensor, temperature: flo
 def reinforce_loss(adjacency: Tensor, links: Tensor, advantage: Tensor) -> Tensor:
     """`-Σ (R - R_avg) log A_ij` over the (columns, s) drawn links, before λ1."""
     return -advantage * adjacency.gather(1, links).clamp(min=1e-12).log().sum()
+
+
+class Reinforce(nn.Module):
+    """REINFORCE as published: one reward, `1 / task loss`, with its running mean as baseline."""
+
+    baseline: Tensor
+
+    def __init__(self, samples: int) -> None:
+        super().__init__()
+        self.samples = samples
+        self.register_buffer("baseline", torch.tensor(torch.nan))
+
+    def forward(self, adjacency: Tensor, task_loss: Tensor) -> Tensor:
+        reward = 1 / task_loss.detach().clamp(min=1e-3)
+        baseline = torch.where(self.baseline.isnan(), reward, self.baseline)
+        self.baseline = baseline.lerp(reward, 0.1)
+        links = adjacency.detach().multinomial(self.samples, replacement=True)
+        return reinforce_loss(adjacency, links, reward - baseline)
 
 
 def link_reward_loss(adjacency: Tensor, rewards: Tensor) -> Tensor:

@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from tabgraph.config.models import TrainingSettings
 from tabgraph.config.section import Section
 from tabgraph.data.rows import Rows, spans
-from tabgraph.graph.origins import Origins
-from tabgraph.graph.rowgraph import Links, RowGraph, take_links
+from tabgraph.data.task import Task
+from tabgraph.graph.rowgraph import RowGraph
+from tabgraph.members.base import Batch
 from tabgraph.members.neural.layers import FeatureEmbedding
-from tabgraph.members.neural.losses import task_losses
 
-PRIOR = 20.0
+PENALTY = 20.0
 
 
 class Shape(Section):
@@ -31,37 +31,24 @@ class Shape(Section):
     nodes: list[int]  # the column node of each number, then of each category
 
 
-class Batch(NamedTuple):
-    rows: Rows
-    links: Links | None = None
-    graph: RowGraph | None = None
-
-    @classmethod
-    def of_new(cls, rows: Rows, graph: RowGraph | None, origins: Origins | None = None) -> "Batch":
-        return cls(rows, graph.links(rows, origins) if graph else None, graph)
-
-    @classmethod
-    def of_stored(cls, rows: Rows, positions: np.ndarray, graph: RowGraph | None) -> "Batch":
-        return cls(rows[positions], graph.stored_links(positions) if graph else None, graph)
-
-    def take(self, which: slice | np.ndarray) -> "Batch":
-        return Batch(self.rows[which], self.links and take_links(self.links, which), self.graph)
-
-
 class Output(NamedTuple):
-    heads: list[Tensor]  # each (members, rows, outputs): logits, or standardised values
+    heads: list[Tensor]  # each (ensemble, rows, outputs)
     hidden: Tensor  # (rows, width)
     attention: Tensor | None = None  # (rows, edges) the weight that each neighbour was given
 
 
 class Network(nn.Module, ABC):
     chunk: ClassVar[int] = 1_024  # rows at a time; small enough to stay in the cache
-    trust: tuple[float, ...] = (1.0,)  # each head's weight before validation rows are seen
+    prior: tuple[float, ...] = (1.0,)  # each head's weight before validation rows are seen
+    fanout = 0  # the edges that are drawn for a row in training
     settings: TrainingSettings
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: Shape, task: Task) -> None:
         super().__init__()
-        self.shape = shape
+        self.shape, self.task = shape, task
+
+    def adapt(self, rows: Rows, knots: dict[int, np.ndarray], graph: RowGraph | None) -> None:
+        """Set what is measured from the training rows, and not learned by gradient."""
 
     @abstractmethod
     def forward(self, batch: Batch) -> Output: ...
@@ -73,27 +60,20 @@ class Network(nn.Module, ABC):
         return torch.from_numpy(array).to(next(self.parameters()).device)
 
     def task_loss(self, outputs: Tensor, rows: Rows) -> Tensor:
-        """The weighted mean over rows, and over the members, which learn independently."""
+        """The weighted mean over the rows, and over the ensemble's independent networks."""
         weight = self.tensor(rows.weight)
-        return (task_losses(outputs, self.tensor(rows.target)) * weight).mean() / weight.mean()
+        return (self.task.losses(outputs, self.tensor(rows.target)) * weight).mean() / weight.mean()
 
     def penalised(self, loss: Tensor, embedding: FeatureEmbedding) -> Tensor:
         """Add a Gaussian prior on the sparse embeddings, which fades as rows become many."""
-        noise = loss.detach() if self.shape.outputs == 1 else 1
-        return loss + PRIOR * noise / self.shape.rows * embedding.penalty()
+        noise = self.task.dispersion(loss.detach())
+        return loss + PENALTY * noise / self.shape.rows * embedding.penalty()
 
     @torch.inference_mode()
     def heads(self, batch: Batch) -> np.ndarray:
-        """(rows, heads, outputs): the mean of the members' values, or the log of their mean
-        probabilities."""
+        """(rows, heads, outputs), each pooled over its ensemble."""
         parts = [
-            torch.stack([_mean(head) for head in self(batch.take(span)).heads], dim=1).cpu()
+            torch.stack([*map(self.task.pool, self(batch.take(span)).heads)], dim=1).cpu()
             for span in spans(len(batch.rows), self.chunk)
         ]
         return torch.cat(parts).numpy()
-
-
-def _mean(members: Tensor) -> Tensor:
-    if members.shape[-1] == 1:
-        return members.mean(0)
-    return (members.softmax(-1).mean(0) + 1e-9).log()

@@ -41,10 +41,11 @@ class History:
 
 def train(
     network: nn.Module,
-    batch_loss: Callable[[np.ndarray], Tensor],
-    validate: Callable[[Any], float],
     examples: np.ndarray,
     settings: TrainingSettings,
+    *,
+    batch_loss: Callable[[np.ndarray], Tensor],
+    validate: Callable[[Any], float],
     seed: int,
     checkpoint: Path | None = None,
     seconds: float = math.inf,
@@ -103,7 +104,8 @@ def train(
         for mine, theirs in zip(average.buffers(), network.buffers(), strict=True):
             mine.copy_(theirs)
         score = validate(average.eval())
-        if not score > min(history.valid_loss, default=math.inf):
+        best = min(history.valid_loss, default=math.nan)
+        if math.isnan(best) or score <= best:  # With nothing to score, the latest weights win.
             history.best = copy.deepcopy(average.state_dict())
         history.train_loss.append(float(torch.stack(losses).mean()))
         history.valid_loss.append(score)
@@ -116,6 +118,8 @@ def train(
                 torch.save(states | {"history": vars(history)}, file)
             saved_at = time.monotonic()
 
+    if checkpoint:
+        checkpoint.unlink(missing_ok=True)
     network.load_state_dict(history.best)
     network.eval().zero_grad()
     progress(1)

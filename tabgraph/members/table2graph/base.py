@@ -1,13 +1,17 @@
 """Table2Graph (Zhou et al., 2022): columns as the nodes of one learned graph."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from tabgraph.config.models import Table2GraphSettings
 from tabgraph.data.rows import Rows
+from tabgraph.data.task import Task
+from tabgraph.graph.rowgraph import RowGraph
+from tabgraph.members.base import Batch
 from tabgraph.members.neural.layers import FeatureEmbedding
 from tabgraph.members.neural.losses import sparsity_loss
-from tabgraph.members.neural.network import Batch, Network, Output, Shape
+from tabgraph.members.neural.network import Network, Output, Shape
 
 COLUMN_EMBEDDING = 32
 HEAD_WIDTH = 64
@@ -27,14 +31,14 @@ class ColumnGraph(nn.Module):
         return (logits if self.learned else logits.detach() * 0).softmax(1)
 
 
-class Table2Graph(Network):
+class ColumnNetwork(Network):
     """What both architectures share: a row's values as nodes, and the graph's own losses."""
 
     node_of: Tensor
     adjacency: Tensor
 
-    def __init__(self, shape: Shape, settings: Table2GraphSettings) -> None:
-        super().__init__(shape)
+    def __init__(self, shape: Shape, settings: Table2GraphSettings, task: Task) -> None:
+        super().__init__(shape, task)
         self.settings: Table2GraphSettings = settings
         self.size = max(shape.nodes, default=0) + 1
         self.register_buffer("node_of", torch.tensor(shape.nodes, dtype=torch.long))
@@ -46,7 +50,10 @@ class Table2Graph(Network):
         self.graph = ColumnGraph(self.size, COLUMN_EMBEDDING, settings.graph == "learned")
         self.register_buffer("adjacency", self.graph().detach())
 
-    def train(self, mode: bool = True) -> "Table2Graph":
+    def adapt(self, rows: Rows, knots: dict[int, np.ndarray], graph: RowGraph | None) -> None:
+        self.embedding.place_knots(knots)
+
+    def train(self, mode: bool = True) -> "ColumnNetwork":
         """On leaving training, compute the graph once for all predictions."""
         if not mode:
             self.adjacency = self.graph().detach()
@@ -100,7 +107,7 @@ class Table2Graph(Network):
         neither, one, two = torch.cat(outputs).split([1, len(columns), len(pairs)])
         differences = two - one[places[:, 0]] - one[places[:, 1]] + neither
         # Adding the same to every logit changes no prediction.
-        return differences - differences.mean(-1, keepdim=True) * (self.shape.outputs > 1)
+        return differences - differences.mean(-1, keepdim=True) * bool(self.task.classes)
 
 
 def spread(adjacency: Tensor, nodes: Tensor) -> Tensor:

@@ -1,15 +1,18 @@
 """The default Table2Graph, whose graph is taught which columns really interact."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import softsign
 
 from tabgraph.config.models import Table2GraphSettings
 from tabgraph.data.rows import Rows
+from tabgraph.data.task import Task
+from tabgraph.graph.rowgraph import RowGraph
 from tabgraph.members.neural.layers import Dropout, StackedLinear, perceptrons
 from tabgraph.members.neural.losses import link_reward_loss
 from tabgraph.members.neural.network import Output, Shape
-from tabgraph.members.table2graph.base import HEAD_WIDTH, Table2Graph, spread
+from tabgraph.members.table2graph.base import HEAD_WIDTH, ColumnNetwork, spread
 from tabgraph.members.table2graph.rates import CategoryRates
 
 PROBED_ROWS = 32
@@ -17,25 +20,29 @@ PROBED_LINKS = 32
 RESTING_REWARD = 0.01
 
 
-class GatedTable2Graph(Table2Graph):
+class GatedTable2Graph(ColumnNetwork):
     """`X + U(X) ⊙ softsign(W(A·X))`, with a reward for each link: how much its columns interact."""
 
     rewards: Tensor
     probed: Tensor
 
-    def __init__(self, shape: Shape, settings: Table2GraphSettings) -> None:
-        super().__init__(shape, settings)
+    def __init__(self, shape: Shape, settings: Table2GraphSettings, task: Task) -> None:
+        super().__init__(shape, settings, task)
         size, width, layers = self.size, settings.width, range(settings.layers)
-        members = settings.members or 1
+        ensemble = settings.members or 1
         self.values = nn.ModuleList(StackedLinear(size, width, width) for _ in layers)
         self.gates = nn.ModuleList(StackedLinear(size, width, width) for _ in layers)
         self.dropout = Dropout((settings.dropout or 0) / 2)
-        self.body = perceptrons(members, size * width, HEAD_WIDTH, 2, settings.dropout or 0)
-        self.head = StackedLinear(members, HEAD_WIDTH, shape.outputs)
+        self.body = perceptrons(ensemble, size * width, HEAD_WIDTH, 2, settings.dropout or 0)
+        self.head = StackedLinear(ensemble, HEAD_WIDTH, shape.outputs)
         self.direct = StackedLinear(1, size * width, shape.outputs, gain=0)
-        self.rates = CategoryRates(shape.levels, shape.outputs, width)
+        self.rates = CategoryRates(shape.levels, task, width)
         self.register_buffer("rewards", torch.zeros(size, size))
         self.register_buffer("probed", torch.zeros(size, size, dtype=torch.long))
+
+    def adapt(self, rows: Rows, knots: dict[int, np.ndarray], graph: RowGraph | None) -> None:
+        super().adapt(rows, knots, graph)
+        self.rates.count(rows)
 
     def nodes(self, rows: Rows) -> Tensor:
         return (
@@ -45,10 +52,10 @@ class GatedTable2Graph(Table2Graph):
     def from_nodes(self, nodes: Tensor, adjacency: Tensor) -> Output:
         # The diagonal's weight is spread over all columns, or a link not yet found never would be.
         resting = adjacency.detach().diag()
-        heard = (adjacency.detach() + resting[:, None] / self.size).fill_diagonal_(0)
+        mixing = (adjacency.detach() + resting[:, None] / self.size).fill_diagonal_(0)
         state = nodes
         for value, gate in zip(self.values, self.gates, strict=True):
-            state = state.addcmul(value(state), softsign(gate(spread(heard, state))))
+            state = state.addcmul(value(state), softsign(gate(spread(mixing, state))))
         flat = self.dropout(state.transpose(0, 1).flatten(1))
         hidden = self.body(flat)
         return Output([self.head(hidden) + self.direct(flat)], hidden[0])

@@ -1,11 +1,16 @@
 """Which of the column graph's links hold on rows that the network was not trained on."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
+import polars as pl
 import torch
 
+from tabgraph.data.encode import Encoder
 from tabgraph.data.rows import Rows
-from tabgraph.members.neural.network import Batch
-from tabgraph.members.table2graph.base import Table2Graph
+from tabgraph.members.base import Batch
+from tabgraph.members.table2graph.base import ColumnNetwork
 from tabgraph.members.table2graph.gated import GatedTable2Graph
 
 CANDIDATES = 64
@@ -14,8 +19,42 @@ TRACE = 0.01
 CONFIRMED = 3.5  # standard errors; about one table in 70 would get a false pair by chance
 
 
+@dataclass(frozen=True)
+class ColumnLinks:
+    """(columns, columns) matrices in input order. An unused column links only to itself."""
+
+    adjacency: np.ndarray
+    strengths: np.ndarray
+    scores: np.ndarray
+
+    @classmethod
+    def measure(cls, network: ColumnNetwork, valid: Rows, encoder: Encoder) -> Self:
+        strengths, scores = check_links(network, valid)
+        adjacency = network.adjacency.cpu().numpy()
+        if isinstance(network, GatedTable2Graph) and network.graph.learned:
+            adjacency = confirmed_adjacency(network, strengths, scores)
+        size, used = len(encoder.schema.columns), encoder.used_columns
+        links = cls(np.eye(size), np.zeros((size, size)), np.zeros((size, size)))
+        for whole, part in zip(vars(links).values(), (adjacency, strengths, scores), strict=True):
+            whole[np.ix_(used, used)] = part
+        return links
+
+    def pairs(self, names: list[str]) -> pl.DataFrame:
+        """The pairs whose interaction held on validation rows, strongest first."""
+        first, second = np.nonzero(np.triu(self.scores >= CONFIRMED))
+        columns = pl.Series(names, dtype=pl.String)
+        pairs = {
+            "first": columns[first],
+            "second": columns[second],
+            "strength": self.strengths[first, second],
+            "weight": (self.adjacency + self.adjacency.T)[first, second] / 2,
+            "z_score": self.scores[first, second],
+        }
+        return pl.DataFrame(pairs).sort("strength", descending=True)
+
+
 @torch.no_grad()
-def check_links(network: Table2Graph, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+def check_links(network: ColumnNetwork, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     """Symmetric (columns, columns) strengths and z-scores of the strongest links; 0 for the rest.
 
     A network also fits noise, so a second difference in it proves nothing. Take the pair's share
@@ -28,18 +67,14 @@ def check_links(network: Table2Graph, rows: Rows) -> tuple[np.ndarray, np.ndarra
     pairs = torch.triu_indices(network.size, network.size, offset=1, device=adjacency.device).T
     pairs = pairs[adjacency[*pairs.T].argsort(descending=True, stable=True)[:CANDIDATES]]
     if len(pairs) and len(rows) >= 20:
-        nodes, target = network.nodes(rows), network.tensor(rows.target)
+        nodes, truth = network.nodes(rows), network.tensor(network.task.vectors(rows.target))
         random = np.random.default_rng(0)
         first, second = (
             network.second_differences(nodes, nodes[:, random.permutation(len(rows))], pairs)
             for _ in range(2)
         )
         without = network(Batch(rows)).heads[0].mean(0) - first
-        if without.shape[-1] == 1:
-            residuals = target[:, None] - without
-        else:
-            truth = torch.nn.functional.one_hot(target.long(), without.shape[-1])
-            residuals = truth - without.softmax(-1)
+        residuals = truth - network.task.inverse_link(without)
         agreement = (residuals * second).sum(-1)
         for i, j in (pairs.T, pairs.flip(1).T):
             scores[i, j] = agreement.mean(1) / (agreement.std(1) + 1e-12) * len(rows) ** 0.5

@@ -4,17 +4,18 @@ from torch import Tensor, nn
 
 from tabgraph.config.models import Table2GraphSettings
 from tabgraph.data.rows import Rows
+from tabgraph.data.task import Task
 from tabgraph.members.neural.layers import StackedLinear, perceptrons
+from tabgraph.members.neural.losses import Reinforce
 from tabgraph.members.neural.network import Output, Shape
-from tabgraph.members.neural.reinforce import Reinforce
-from tabgraph.members.table2graph.base import HEAD_WIDTH, Table2Graph, spread
+from tabgraph.members.table2graph.base import HEAD_WIDTH, ColumnNetwork, spread
 
 
-class PaperTable2Graph(Table2Graph):
+class PaperTable2Graph(ColumnNetwork):
     """As published: `Xk = X0 + σ(A·Xk-1·Wk)`, and one reward for all of a step's links."""
 
-    def __init__(self, shape: Shape, settings: Table2GraphSettings) -> None:
-        super().__init__(shape, settings)
+    def __init__(self, shape: Shape, settings: Table2GraphSettings, task: Task) -> None:
+        super().__init__(shape, settings, task)
         width = settings.width
         self.layers = nn.ModuleList(
             nn.Linear(width, width, bias=False) for _ in range(settings.layers)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from tabgraph.data.rows import Rows
+from tabgraph.data.task import Task
 
 FOLDS = 8
 SMOOTHINGS = (3.0, 30.0)
@@ -20,12 +21,12 @@ class CategoryRates(nn.Module):
 
     rates: Tensor
 
-    def __init__(self, levels: list[int], outputs: int, width: int) -> None:
+    def __init__(self, levels: list[int], task: Task, width: int) -> None:
         super().__init__()
         self.offsets = np.cumsum([0, *levels])[:-1]
         # With two classes, one rate says it all.
-        self.measures = {2: 1}.get(outputs, outputs) if outputs <= MOST_OUTPUTS else 0
-        self.is_value = outputs == 1
+        self.measures = {2: 1}.get(task.outputs, task.outputs) * (task.outputs <= MOST_OUTPUTS)
+        self.task = task
         size = self.measures * len(SMOOTHINGS)
         self.register_buffer("rates", torch.zeros(sum(levels), size))
         self.weight = nn.Parameter(0.3 * torch.randn(len(levels), size, width))
@@ -37,8 +38,7 @@ class CategoryRates(nn.Module):
             return
         if not np.isnan(rows.time).any():
             self.time_cuts = np.quantile(rows.time, np.arange(1, FOLDS) / FOLDS)
-        target = rows.target[:, None]
-        target = target if self.is_value else target == np.arange(self.measures)
+        target = self.task.vectors(rows.target)[:, : self.measures]
         centred = (target - target.mean(0)) / (target.std(0) + 0.1)
         cells = (rows.codes + self.offsets + levels * self._folds(rows)[:, None]).ravel()
         totals = np.stack(

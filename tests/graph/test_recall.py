@@ -1,12 +1,12 @@
 import numpy as np
 
 from tabgraph import TabGraphRegressor
-from tabgraph.graph.search import reach
+from tabgraph.graph.search import recall
 
 
 def test_a_budget_lowers_the_recall_only_if_none_was_asked_for(monkeypatch):
-    monkeypatch.setattr(reach, "WORK_FOR_ANY_GRAPH", 0)
-    monkeypatch.setattr(reach, "WORK_FOR_A_ROW", 20 * 500)
+    monkeypatch.setattr(recall, "WORK_FOR_ANY_GRAPH", 0)
+    monkeypatch.setattr(recall, "WORK_FOR_A_ROW", 20 * 500)
     points = np.random.default_rng(0).normal(size=(3500, 20))
 
     def reached(**graph):

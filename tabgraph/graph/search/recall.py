@@ -1,11 +1,11 @@
-"""How far a search must reach for a recall, and how far it can afford to."""
+"""How far a search must look to reach a recall, and how far it can afford to."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from tabgraph.graph.search.cells import Cells, cell_of_each_row
-from tabgraph.graph.search.scan import EXACT, FADE, Reach, squares_to_centres
+from tabgraph.graph.search.scan import EXACT, FADE, ProbeRadius, squares_to_centres
 from tabgraph.graph.search.sketch import sketch
 from tabgraph.graph.search.tiles import TILE
 
@@ -22,20 +22,20 @@ def borders(cells: Cells, sketches: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return (squares - squares.min(1, keepdims=True)) / (2 * gaps + 1e-20), gaps
 
 
-def reach_needed(cells: Cells, sketches: np.ndarray, radii: np.ndarray) -> np.ndarray:
-    """(queries, cells): the least reach at which a query of this k-th distance visits a cell."""
+def radius_needed(cells: Cells, sketches: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """(queries, cells): the least radius at which a query of this k-th distance visits a cell."""
     distances, gaps = borders(cells, sketches)
     fades = np.empty_like(gaps)
     np.put_along_axis(fades, gaps.argsort(1), np.arange(1, gaps.shape[1] + 1) ** FADE, axis=1)
     return distances / (radii[:, None] + 1e-12) * fades
 
 
-def rows_scanned(cells: Cells, needed: np.ndarray, reach: float) -> float:
-    return float(((needed <= reach) @ np.diff(cells.starts)).mean() * TILE)
+def rows_scanned(cells: Cells, needed: np.ndarray, radius: float) -> float:
+    return float(((needed <= radius) @ np.diff(cells.starts)).mean() * TILE)
 
 
 @dataclass(frozen=True)
-class Goal:
+class RecallTarget:
     """A recall to clear. If `bounded`, it gives way where it would take quadratic time."""
 
     recall: float
@@ -44,28 +44,28 @@ class Goal:
     def sample_size(self, rows: int) -> int:
         return int(np.clip(max(12 / (1 - self.recall), min(rows / 120, 3_600)), 1_200, 12_000))
 
-    def reach(
+    def radius(
         self, cells: Cells, queries: np.ndarray, true_ids: np.ndarray, radii: np.ndarray
-    ) -> Reach:
+    ) -> ProbeRadius:
         """From sample queries, their true neighbours and their k-th distances.
 
         It spends two thirds of the allowed misses, which leaves a margin for the sample's error.
         """
         sketches = sketch(queries, cells.basis)
-        misses, sketch_reach = (1 - self.recall) * 2 / 3, EXACT
+        misses, sketch_radius = (1 - self.recall) * 2 / 3, EXACT
         if len(cells.basis):
             theirs = sketch(cells.points[true_ids.ravel()], cells.basis)
             gaps = theirs.reshape(*true_ids.shape, -1) - sketches[:, None]
             shares = np.linalg.norm(gaps, axis=2) / (radii[:, None] + 1e-12)
-            sketch_reach = EXACT * np.quantile(shares[true_ids >= 0], 1 - misses / 4)
+            sketch_radius = EXACT * np.quantile(shares[true_ids >= 0], 1 - misses / 4)
             misses *= 3 / 4
 
-        needed = reach_needed(cells, sketches, radii)
+        needed = radius_needed(cells, sketches, radii)
         true_cells = cell_of_each_row(cells)[true_ids]
-        reach = np.quantile(np.take_along_axis(needed, true_cells, 1), 1 - misses)
+        radius = np.quantile(np.take_along_axis(needed, true_cells, 1), 1 - misses)
         if self.bounded:
             allowed = max(WORK_FOR_A_ROW, WORK_FOR_ANY_GRAPH / cells.ids.size)
             rows = allowed / sketches.shape[1]
-            while reach > 0.01 and rows_scanned(cells, needed, reach) > rows:
-                reach *= 0.9
-        return Reach(float(max(reach, 0.01)), float(max(sketch_reach, 0.01)))
+            while radius > 0.01 and rows_scanned(cells, needed, radius) > rows:
+                radius *= 0.9
+        return ProbeRadius(float(max(radius, 0.01)), float(max(sketch_radius, 0.01)))

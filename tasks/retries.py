@@ -21,7 +21,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _RETRY_SECONDS = [5.0, 30.0, 120.0]
-_PASSING_ERRNOS = {errno.EIO, errno.ESTALE, errno.EAGAIN, errno.EHOSTUNREACH, errno.ENETUNREACH}
+_TRANSIENT_ERRNOS = {errno.EIO, errno.ESTALE, errno.EAGAIN, errno.EHOSTUNREACH, errno.ENETUNREACH}
 
 
 class _Said(logging.Handler):
@@ -36,8 +36,9 @@ _to_prefect.addFilter(lambda record: FlowRunContext.get() is not None)
 run_log.addHandler(_to_prefect)
 
 
-def step(function: Callable[P, R]) -> Task[P, R]:
-    """Prefect's cache goes by arguments, not by files' contents, so it is off: see `Workspace`."""
+def task(function: Callable[P, R]) -> Task[P, R]:
+    """Make a task that is tried again after a transient fault."""
+    # Prefect's cache goes by arguments, not by files' contents, so it is off: see `Workspace`.
     return Task(
         function,
         cache_policy=NO_CACHE,
@@ -48,19 +49,19 @@ def step(function: Callable[P, R]) -> Task[P, R]:
     )
 
 
-def may_pass(error: object) -> bool:
-    """A lost connection or worker may; a bad table, a full disk or a bug will not."""
+def is_transient(error: object) -> bool:
+    """Whether trying again may help: after a lost connection or worker, but not a full disk."""
     if isinstance(error, MlflowException):
-        return isinstance(error.__context__, OSError) and may_pass(error.__context__)
+        return isinstance(error.__context__, OSError) and is_transient(error.__context__)
     if isinstance(error, OSError):
         # Dask and requests raise a bare OSError when a peer is gone.
         network = isinstance(error, ConnectionError | TimeoutError) or error.errno is None
-        return not is_full_disk(error) and (network or error.errno in _PASSING_ERRNOS)
+        return not is_full_disk(error) and (network or error.errno in _TRANSIENT_ERRNOS)
     return isinstance(error, KilledWorker | CancelledError)
 
 
 def _try_again(task: Any, run: Any, state: State[Any]) -> bool:
-    again = may_pass(state.data) and run.run_count <= len(_RETRY_SECONDS)
+    again = is_transient(state.data) and run.run_count <= len(_RETRY_SECONDS)
     if again:
         say(f"{task.name} will be tried again: {state.data}")
     return again

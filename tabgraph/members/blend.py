@@ -1,0 +1,79 @@
+"""Weighing the members' heads on held-out rows, which also calibrates the probabilities."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+
+from tabgraph.data.rows import Rows
+from tabgraph.data.task import Task
+from tabgraph.members.base import Member
+
+PRIOR_ROWS = 10.0
+
+Heads = dict[str, np.ndarray]
+"""Each member's (rows, heads, outputs)."""
+
+
+@dataclass(frozen=True)
+class Blend:
+    """A weighted sum of the heads' outputs."""
+
+    weights: dict[str, np.ndarray]
+
+    @classmethod
+    def fit(cls, task: Task, members: dict[str, Member], heads: Heads, rows: Rows) -> Self:
+        priors = [member.prior for member in members.values()]
+        stacked, prior = np.hstack([heads[name] for name in members]), np.hstack(priors)
+        weights, _ = fit_weights(task, stacked, rows.target, rows.weight, prior / prior.sum())
+        parts = np.split(weights, np.cumsum([*map(len, priors)])[:-1])
+        return cls(dict(zip(members, parts, strict=True)))
+
+    @property
+    def used(self) -> list[str]:
+        """The members that a prediction needs."""
+        return [name for name, own in self.weights.items() if own.any()] or [*self.weights][:1]
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """Each member's share of the whole weight."""
+        total = sum(own.sum() for own in self.weights.values()) or 1
+        return {name: float(own.sum() / total) for name, own in self.weights.items()}
+
+    def __call__(self, heads: Heads) -> np.ndarray:
+        """(rows, outputs)."""
+        stacked = np.hstack([heads[name] for name in self.used]).astype(float)
+        return np.einsum("rho,h->ro", stacked, np.hstack([self.weights[n] for n in self.used]))
+
+
+@torch.enable_grad()
+def fit_weights(
+    task: Task, heads: np.ndarray, targets: np.ndarray, row_weights: np.ndarray, prior: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Non-negative weights for (rows, heads, outputs), and the mean loss that they give.
+
+    Their sum acts as an inverse temperature. They are pulled toward `prior`, so that a few rows
+    cannot move them far.
+    """
+    from scipy.optimize import minimize  # Predictions do without this slow import.
+
+    if not len(targets):
+        return prior, np.nan
+    by_head = torch.tensor(heads.transpose(1, 0, 2), dtype=torch.float64).contiguous()
+    truth, share = torch.tensor(targets), torch.tensor(row_weights / row_weights.sum(dtype=float))
+
+    def mean_loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        given = torch.tensor(weights, requires_grad=True)
+        loss = task.losses(torch.tensordot(given, by_head, 1), truth) @ share.double()
+        return loss.item(), torch.autograd.grad(loss, given)[0].numpy()
+
+    # In units of log-likelihood, which the optimiser's tolerances suit.
+    rows = len(targets) / (task.dispersion(mean_loss(prior)[0]) + 1e-12)
+
+    def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        (loss, gradient), gap = mean_loss(weights), weights - prior
+        return rows * loss + PRIOR_ROWS * gap @ gap, rows * gradient + 2 * PRIOR_ROWS * gap
+
+    weights = minimize(objective, prior, jac=True, bounds=[(0, None)] * len(prior)).x
+    return weights, mean_loss(weights)[0]

@@ -1,0 +1,130 @@
+"""A neural network as a member: sizing it, training it, and its form on disk."""
+
+from abc import abstractmethod
+from pathlib import Path
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+from safetensors.torch import load_file, save
+
+from tabgraph.config.models import TrainingSettings
+from tabgraph.data.rows import subset
+from tabgraph.data.task import Task
+from tabgraph.files import read_json, write_json
+from tabgraph.members.base import Batch, Member, Training
+from tabgraph.members.blend import fit_weights
+from tabgraph.members.neural.layers import choose_knots
+from tabgraph.members.neural.network import Network, Shape
+from tabgraph.members.neural.thinning import thin
+from tabgraph.members.neural.training import seeded, train
+from tabgraph.runtime.hardware import choose_device
+
+S = TypeVar("S", bound=TrainingSettings)
+
+VALIDATED_ROWS = 16_384
+TABLE_SIZES = [100, 1_000, 5_000, 30_000, 400_000, 5_000_000]
+
+
+class NeuralMember(Member):
+    """A subclass says how its network is sized and built."""
+
+    settings_type: ClassVar[type[TrainingSettings]]
+
+    def __init__(self, network: Network) -> None:
+        self.network = network
+
+    @classmethod
+    @abstractmethod
+    def sized(cls, training: Training, rows: int) -> TrainingSettings:
+        """Its settings, with those that the user left open chosen for so many training rows."""
+
+    @classmethod
+    @abstractmethod
+    def build(cls, shape: Shape, settings: Any, task: Task) -> Network: ...
+
+    @property
+    def prior(self) -> tuple[float, ...]:
+        return self.network.prior
+
+    @classmethod
+    def fit(cls, training: Training) -> Self:
+        fold, graph, seed = training.fold, training.graph, training.settings.seed
+        task = fold.encoder.task
+        examples, rows = thin(fold.train, task.classes, seed)
+        network = cls._untrained(training, examples).to(choose_device(training.settings.device))
+        sampled = graph and graph.sampled(network.fanout)
+        kept, held_out = thin(fold.valid, task.classes, seed)
+        valid = Batch.of_new(held_out[subset(kept, VALIDATED_ROWS)], graph)
+
+        def validate(candidate: Network) -> float:
+            # After calibration, which would mend mere overconfidence.
+            heads, prior = candidate.heads(valid), np.array(candidate.prior)
+            return fit_weights(task, heads, valid.rows.target, valid.rows.weight, prior)[1]
+
+        curves = train(
+            network,
+            examples,
+            network.settings,
+            batch_loss=lambda positions: network.loss(Batch.of_stored(rows, positions, sampled)),
+            validate=validate,
+            seed=seed,
+            checkpoint=training.folder and training.folder / "checkpoint.pt",
+            seconds=training.seconds,
+            progress=training.progress,
+        )
+        training.curves.update(curves)
+        return cls(network)
+
+    def predict(self, batch: Batch) -> np.ndarray:
+        return self.network.heads(batch)
+
+    def save(self, folder: Path) -> None:
+        network = self.network
+        described = {"shape": network.shape.model_dump(), "settings": network.settings.model_dump()}
+        write_json(folder / "network.json", described)
+        weights = {key: tensor.cpu().contiguous() for key, tensor in network.state_dict().items()}
+        (folder / "network.safetensors").write_bytes(save(weights))
+
+    @classmethod
+    def load(cls, folder: Path, task: Task) -> Self:
+        described = read_json(folder / "network.json")
+        shape, settings = Shape(**described["shape"]), cls.settings_type(**described["settings"])
+        with seeded(0):
+            network = cls.build(shape, settings, task)
+        network.load_state_dict(load_file(folder / "network.safetensors"))
+        return cls(network.eval())
+
+    @classmethod
+    def _untrained(cls, training: Training, examples: np.ndarray) -> Network:
+        encoder, rows, graph = training.fold.encoder, training.fold.train, training.graph
+        knots = choose_knots(rows.numbers[subset(examples, 50_000)], ~encoder.is_from_text)
+        columns = np.append(encoder.number_columns, encoder.code_columns)
+        shape = Shape(
+            rows=len(examples),
+            numbers=rows.numbers.shape[1],
+            levels=encoder.vocabulary.levels.tolist(),
+            outputs=encoder.task.outputs,
+            curved=len(knots),
+            knots=max(map(len, knots.values()), default=2),
+            dimensions=graph.points.shape[1] if graph else 0,
+            nodes=np.searchsorted(encoder.used_columns, columns).tolist(),
+        )
+        with seeded(training.settings.seed):
+            network = cls.build(shape, cls.sized(training, len(examples)), encoder.task)
+        network.adapt(rows, knots, graph)
+        return network
+
+
+def filled(settings: S, **chosen: Any) -> S:
+    """The settings, with a chosen value for each that is unset."""
+    unset = {name: value for name, value in chosen.items() if getattr(settings, name) is None}
+    return settings.model_copy(update=unset)
+
+
+def by_size(rows: int, values: list[float]) -> float:
+    """Interpolate between one value for each of `TABLE_SIZES`."""
+    return float(np.interp(np.log(rows), np.log(TABLE_SIZES), values))
+
+
+def power_of_two(value: float) -> int:
+    return 2 ** round(np.log2(value))

@@ -1,0 +1,52 @@
+"""Predictions for rows that the predicting model did not learn from."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+
+from tabgraph.data.rows import Rows
+from tabgraph.data.task import Task
+from tabgraph.files import load_arrays, read_json, save_arrays, write_json
+
+Split = Literal["valid", "test"]
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """What a fold yields, and what the gate, the report, tuning and backtests all read.
+
+    `outputs` has an entry for each contender: "blend", each member alone, and "constant".
+    """
+
+    split: Split
+    task: Task
+    rows: Rows  # all of them labelled
+    outputs: dict[str, np.ndarray]
+    threshold: float | None = None
+
+    def losses(self, contender: str = "blend") -> np.ndarray:
+        return self.task.row_losses(self.outputs[contender], self.rows.target)
+
+    def mean_loss(self, contender: str = "blend") -> float:
+        return float(np.average(self.losses(contender), weights=self.rows.weight))
+
+    def metrics(self, contender: str, which: slice | np.ndarray = np.s_[:]) -> dict[str, float]:
+        """A contender's metrics, on all the rows or on some."""
+        # Metrics read no features, and a wide table's would be slow to copy.
+        rows = replace(self.rows, numbers=self.rows.numbers[:, :0], codes=self.rows.codes[:, :0])
+        return self.task.metrics(self.outputs[contender][which], rows[which], self.threshold)
+
+    def save(self, folder: Path) -> None:
+        self.rows.save(folder / "rows")
+        save_arrays(folder / "outputs", self.outputs)
+        described = {"split": self.split, "threshold": self.threshold, "order": [*self.outputs]}
+        write_json(folder / "held_out.json", described)
+
+    @classmethod
+    def load(cls, folder: Path, task: Task) -> Self:
+        described, saved = read_json(folder / "held_out.json"), load_arrays(folder / "outputs")
+        outputs = {name: saved[name] for name in described["order"]}
+        rows = Rows.load(folder / "rows")
+        return cls(described["split"], task, rows, outputs, described["threshold"])

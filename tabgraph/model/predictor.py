@@ -1,0 +1,50 @@
+"""What tracking, scoring and serving ask of a trained model, whatever its family."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import ClassVar, Self
+
+import polars as pl
+
+from tabgraph.data.schema import Schema
+
+
+class Predictor(ABC):
+    family: ClassVar[str]  # its name in `FAMILIES`, and in its saved folder
+    options: ClassVar[tuple[str, ...]] = ()  # the flags that a request may set
+
+    @property
+    @abstractmethod
+    def schema(self) -> Schema:
+        """How the rows to predict are read."""
+
+    @property
+    @abstractmethod
+    def inputs(self) -> tuple[list[str], list[str]]:
+        """The columns that a prediction requires, and those that it may be given too."""
+
+    @abstractmethod
+    def predict(self, frame: pl.DataFrame, *, unfamiliarity: bool = False) -> pl.DataFrame:
+        """One row for each row of the frame, in order."""
+
+    def warm_up(self) -> pl.DataFrame | None:
+        """Predict a row of gaps, which compiles what a first request would have to wait for.
+
+        Returns None if the columns of a prediction depend on its request.
+        """
+        return None
+
+    def holds_removed(self, removed: dict[str, pl.Series]) -> bool:
+        """Whether it may store a row with one of these keys, which are listed by column."""
+        return False
+
+    def without_removed(self, removed: dict[str, pl.Series]) -> Self:
+        """The model without those rows."""
+        return self
+
+    @abstractmethod
+    def save(self, folder: Path | str) -> None: ...
+
+    @classmethod
+    @abstractmethod
+    def load(cls, folder: Path | str) -> Self: ...

@@ -1,0 +1,46 @@
+"""A search of settings, with each trial as a nested MLflow run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from tabgraph.pipeline.ingest import Ingest
+from tabgraph.pipeline.snapshot import take_snapshot
+from tabgraph.pipeline.steps import InProcess
+from tabgraph.pipeline.tuning import Trial, search
+from tabgraph.runtime.cluster import dask_client
+from tabgraph.runtime.console import say
+from tabgraph.tracking.job import Job
+from tabgraph.tracking.runs import Run
+
+
+@dataclass(frozen=True)
+class Tuned:
+    best: Trial
+    first: Trial
+    measure: str
+
+
+def tune(
+    job: Job, given: Mapping[str, Any], removed: dict[str, pl.Series], *, trials: int, folds: int
+) -> Tuned:
+    """Encode the table once, and search the settings that `given` leaves open."""
+    table = take_snapshot(job.settings, removed, job.workspace.scratch())
+    data = InProcess(job.workspace.scratch())(Ingest(table, job.settings, folds))
+    measure, done = data.value.encoder.task.loss_name.replace(" ", "_"), []
+    # Processes, because seeding torch is global and small networks hold the GIL.
+    with dask_client(job.settings.scheduler, job.workspace.folder, processes=True) as client:
+        for trial in search(data, given, client, trials):
+            run = Run.start(job.name, "trial", job.run, trial=str(trial.number))
+            run.log_settings(trial.changes)
+            run.log_metrics({measure: trial.loss})
+            run.log_curves({f"fold_{measure}": trial.losses})
+            run.end("FINISHED", "scored")
+            say(f"Trial {trial.number + 1} of {trials}: {measure} {trial.loss:.4g}")
+            done.append(trial)
+    best = min(done, key=lambda trial: trial.loss)
+    job.run.log_metrics({f"best_{measure}": best.loss, f"starting_{measure}": done[0].loss})
+    job.run.tag(best_trial=str(best.number))
+    return Tuned(best, done[0], measure)
