@@ -9,6 +9,7 @@ from tabgraph.config import Settings
 from tabgraph.flows.runs import alert_on_crash, announce, final_state, flow_job
 from tabgraph.tasks import release
 from tabgraph.tasks.training import AsTasks, check_cluster
+from tabgraph.tracking.publishing import stop_if_broken
 
 
 @flow(
@@ -25,12 +26,12 @@ def train(settings: Path | Settings, accept_changes: bool = False, force: bool =
         table = release.fetch_table(job)
         if not force and (skipped := release.skip_if_unchanged(job, table, accept_changes)):
             return final_state(skipped)
-        findings = release.check_table(job, table)
-        if stopped := release.stop_if_broken(job, findings, accept_changes):
+        findings = release.check_table(job, table, accept_changes)
+        if stopped := stop_if_broken(job, findings):
             return final_state(stopped)
 
         run = AsTasks(job)
         trained = job.family.train(table, job.settings, run)
-        verdict = release.judge(job, table, trained, accept_changes)
+        verdict = release.judge(job, table, trained, findings)
         outcome = release.publish(job, table, trained, verdict)
         return final_state(release.report(job, outcome, trained, run.summaries, findings))

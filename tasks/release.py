@@ -12,7 +12,7 @@ from tabgraph.report.run import RunFacts
 from tabgraph.runtime.alerts import described
 from tabgraph.runtime.console import say
 from tabgraph.tasks.retries import task
-from tabgraph.tracking import inspection, publishing
+from tabgraph.tracking import gate, inspection, publishing
 from tabgraph.tracking.checks import Findings
 from tabgraph.tracking.gate import Verdict
 from tabgraph.tracking.job import Job, Outcome
@@ -30,7 +30,7 @@ def fetch_table(job: Job) -> Snapshot:
     job.run.tag(data_fingerprint=table.content)
     job.run.log_metrics({"rows": table.height})
     say(f"Read {table.height:,} rows.")
-    return table
+    return inspection.keeping_callers(table, job.champion)
 
 
 @task
@@ -48,31 +48,22 @@ def skip_if_unchanged(job: Job, table: Snapshot, accept_changes: bool) -> Outcom
 
 
 @task
-def check_table(job: Job, table: Snapshot) -> Findings:
+def check_table(job: Job, table: Snapshot, accept_changes: bool) -> Findings:
     with job.timed("checks"):
-        return inspection.check_table(job, table)
-
-
-def stop_if_broken(job: Job, findings: Findings, accept_changes: bool) -> Outcome | None:
-    faults = "; ".join(findings.faults[:5])
-    faults += f"; and {more} more" if (more := len(findings.faults[5:])) else ""
-    if faults and not accept_changes:
-        reason = f"Against the champion's table, {faults}."
-        return job.conclude("stopped", f"{reason} If that is intended, use --accept-changes.")
-    if faults:
-        say(f"Accepted: {faults}.")
-    return None
+        return inspection.check_table(job, table, accept_changes)
 
 
 @task
-def judge(job: Job, table: Snapshot, trained: Trained, accept_changes: bool) -> Verdict:
+def judge(job: Job, table: Snapshot, trained: Trained, findings: Findings) -> Verdict:
     with job.timed("gate"):
-        return publishing.judge_trained(job, table, trained, accept_changes)
+        tolerance = job.settings.loss_tolerance
+        return gate.judge(trained, job.champion, table, findings, tolerance)
 
 
 @task
 def publish(job: Job, table: Snapshot, trained: Trained, verdict: Verdict) -> Outcome:
     with job.timed("publish"):
+        publishing.log_record(job, job.run, trained.record)
         inputs = inspection.inputs_fingerprint(table, job.settings)
         outcome = publishing.publish(job, trained.model, trained.folder, inputs, verdict)
     return replace(outcome, scores=trained.scores)
@@ -84,7 +75,6 @@ def report(
 ) -> Outcome:
     """Log the run's page to MLflow, and link it from Prefect."""
     facts = RunFacts(
-        name=job.name,
         summaries=summaries,
         state=outcome.state,
         reason=outcome.reason,
@@ -96,7 +86,7 @@ def report(
     try:
         with job.timed("report"):
             file = job.workspace.scratch() / REPORT
-            write_report(job.family.page(trained, facts), facts, file)
+            write_report(job.family.page(trained, facts), job.name, file, facts)
             job.run.log_file(file)
         address = artifact_address(job.run.id, REPORT)
         create_link_artifact(address, "Report", description="Report")

@@ -136,9 +136,14 @@ def night(capsys, monkeypatch):
     from tabgraph.config import make_settings
     from tabgraph.flows import train as flow
     from tabgraph.tasks import release
+    from tabgraph.tracking import publishing
 
     monkeypatch.setattr(prefect.Task, "__call__", lambda task, *given: task.fn(*given))
     monkeypatch.setattr(flow, "final_state", lambda outcome: outcome)
+    # MLflow's wrapper has tests of its own, and takes longer than a small model.
+    monkeypatch.setattr(
+        publishing, "package", lambda _, saved, out: shutil.copytree(saved, out / "data" / "model")
+    )
     monkeypatch.setattr(release, "report", lambda job, outcome, *_: outcome)
 
     def run(*layers, accept_changes=False, force=False):

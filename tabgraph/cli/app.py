@@ -4,7 +4,18 @@ import sys
 
 import typer
 
-from tabgraph.cli import explain, graph, inspect, nightly, predict, recommend, train, tune, versions
+from tabgraph.cli import (
+    backtest,
+    explain,
+    graph,
+    inspect,
+    nightly,
+    predict,
+    recommend,
+    train,
+    tune,
+    versions,
+)
 from tabgraph.errors import InputError
 from tabgraph.runtime.environment import collect_garbage_rarely, configure_libraries
 
@@ -26,6 +37,7 @@ app.command()(inspect.inspect)
 app.command()(explain.explain)
 app.command()(explain.audit)
 app.command()(explain.importance)
+app.command()(backtest.backtest)
 app.command()(tune.tune)
 app.command()(graph.graph)
 app.command()(nightly.ui)

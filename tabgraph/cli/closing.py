@@ -41,10 +41,10 @@ def print_scores(scores: "Scores") -> None:
     from rich.table import Table
 
     names = sorted(next(iter(scores.metrics.values())))
-    table = Table(scores.rows, *names, box=None, pad_edge=False)
+    table = Table(scores.title, *names, box=None, pad_edge=False)
     for contender, metrics in scores.metrics.items():
         table.add_row(contender, *(_shown(metrics.get(name)) for name in names))
-    output.print("", table, "", sep="\n")
+    output.print("", table, scores.rows, "", sep="\n")
 
 
 def _shown(value: float | None) -> str:

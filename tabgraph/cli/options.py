@@ -35,8 +35,13 @@ Model = Annotated[str | None, Option(help="auto (a blend), gcn, table2graph, rid
 Preset = Annotated[str | None, Option(help="fast, default, best or paper.")]
 Task = Annotated[str | None, Option(help="classification or regression. Inferred by default.")]
 Key = Annotated[str | None, Option(metavar="COLUMN", help="Names each row, for good.")]
-Group = Annotated[str | None, Option(metavar="COLUMN", help="Rows that share a side of the split.")]
-Time = Annotated[str | None, Option(metavar="COLUMN", help="Split by this time.")]
+Group = Annotated[str | None, Option(metavar="COLUMN", help="Rows that are held out together.")]
+Time = Annotated[
+    str | None, Option(metavar="COLUMN", help="Orders the rows; the newest judge the model.")
+]
+AcceptChanges = Annotated[
+    bool, Option("--accept-changes", help="The table's changes are intended.")
+]
 TimeLimit = Annotated[float | None, Option(metavar="SECONDS", help="A limit on training time.")]
 
 

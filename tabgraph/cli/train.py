@@ -32,9 +32,7 @@ def train(
     ] = None,
     item: Annotated[str | None, Option(metavar="COLUMN", help="What the user chose.")] = None,
     query: options.Query = None,
-    accept_changes: Annotated[
-        bool, Option("--accept-changes", help="The table's changes are intended.")
-    ] = False,
+    accept_changes: options.AcceptChanges = False,
     force: Annotated[bool, Option("--force", help="Train even if nothing has changed.")] = False,
     config: options.Config = None,
     assignments: options.Set = None,

@@ -49,17 +49,18 @@ def update(
         list[str] | None, Option(metavar="KEY", help="The key of a row to remove. Repeatable.")
     ] = None,
     query: options.Query = None,
+    accept_changes: options.AcceptChanges = False,
     config: options.Config = None,
     assignments: options.Set = None,
 ) -> None:
     """Add labelled rows to the champion's graph, or remove rows by key."""
     if (table is None) == (remove is None and not remove_key):
         raise InputError("Give either a table of rows to add, or --remove or --remove-key.")
-    from tabgraph.tracking import versions
+    from tabgraph.tracking import updates, versions
 
     with _job("update" if table else "removal", name, config, assignments) as job:
         if table:
-            outcome = versions.add_rows(job, table, query)
+            outcome = updates.add_rows(job, table, query, accept_changes)
         else:
             outcome = versions.remove_rows(job, remove, remove_key or [])
     close(outcome)

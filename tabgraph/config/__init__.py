@@ -36,6 +36,12 @@ class Settings(RunSettings):
         names = [self.model] if isinstance(self.model, str) else self.model
         return [name for name in names if name != "auto"]
 
+    @property
+    def loss_tolerance(self) -> float:
+        """The setting, or else more with a time column: seeds alone differ widely on later rows."""
+        default = 0.1 if self.data.time else 0.02
+        return default if self.checks.loss_tolerance is None else self.checks.loss_tolerance
+
     def only(self, *names: str) -> dict[str, Any]:
         """These top-level settings, as JSON."""
         return self.model_dump(mode="json", include=set(names))

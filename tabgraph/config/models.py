@@ -32,7 +32,13 @@ class TrainingSettings(Section):
     schedule: Literal["cycle", "constant"] = "cycle"
 
 
-class GcnSettings(TrainingSettings):
+class NetworkSettings(TrainingSettings):
+    """`half_life` is how soon a row's weight fades with its age, in validation spans."""
+
+    half_life: float | None = Field(None, gt=0)
+
+
+class GcnSettings(NetworkSettings):
     architecture: Literal["vote", "paper"] = "vote"
     layers: int = Field(2, ge=1, le=8)
     width: int | None = Field(None, ge=1)
@@ -43,7 +49,7 @@ class GcnSettings(TrainingSettings):
     temperature: float = Field(0.2, gt=0)
 
 
-class Table2GraphSettings(TrainingSettings):
+class Table2GraphSettings(NetworkSettings):
     """`samples` is the paper's s, and `lambda1` to `lambda3` its λ1 to λ3."""
 
     architecture: Literal["gated", "paper"] = "gated"

@@ -8,10 +8,10 @@ from pydantic import (
     AfterValidator,
     Field,
     PlainSerializer,
-    PositiveFloat,
     SecretStr,
 )
 
+from tabgraph.config.data import Duration
 from tabgraph.config.section import Section
 
 NAME_PATTERN = r"\w([\w .-]{0,98}\w)?"
@@ -55,7 +55,7 @@ class CheckSettings(Section):
     min_row_share: float = Field(0.5, ge=0, le=1)
     max_missing_jump: float = Field(0.2, gt=0, le=1)
     max_drift: float | None = Field(None, gt=0)
-    loss_tolerance: float = Field(0.02, ge=0)
+    loss_tolerance: float | None = Field(None, ge=0)
 
 
 class RunSettings(Section):
@@ -64,7 +64,7 @@ class RunSettings(Section):
     name: Annotated[str, AfterValidator(_model_name)] | None = None
     source: Address | None = Field(None, repr=False)
     query: str | None = None
-    window: Annotated[str, Field(pattern=r"^\d+(\.\d+)?[hdw]$")] | PositiveFloat | None = None
+    window: Duration | None = None
     schedule: Schedule | None = None
     scoring: ScoringSettings | None = None
     checks: CheckSettings = CheckSettings()

@@ -1,6 +1,6 @@
 """One encoded table, with a fold for each row, as memory-mapped files."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -9,6 +9,7 @@ import numpy as np
 from tabgraph.data.encode import Encoder
 from tabgraph.data.folds import TEST
 from tabgraph.data.rows import Rows
+from tabgraph.data.segments import new_segments
 from tabgraph.files import load_array, read_json
 
 
@@ -28,15 +29,36 @@ class Dataset:
     encoder: Encoder
     rows: Rows
     folds: np.ndarray
-    seen: np.ndarray  # the identities of the rows that are not test rows
     has_eval_set: bool  # whether the validation rows were given apart, and must stay so
+
+    _made: dict[int, Fold] = field(default_factory=dict, init=False, repr=False)
 
     def fold(self, number: int = 1) -> Fold:
         """Hold out one fold. The others train, or with a time column the earlier ones."""
-        train, later = self.between(0, number), self.between(number + 1, TEST)
-        if len(later) and not self.encoder.data.time:
-            train += later
-        return Fold(self.encoder, train, self.between(number, number + 1))
+        if number not in self._made:
+            self._made[number] = self._make_fold(number)
+        return self._made[number]
+
+    def _make_fold(self, number: int) -> Fold:
+        train, valid = self.between(0, number), self.between(number, number + 1)
+        if not (timeline := self.encoder.timeline):
+            later = self.between(number + 1, TEST)
+            train = train + later if len(later) else train
+        elif len(valid) and not self.has_eval_set:
+            if timeline.delay:  # When the fold began, the latest labels were not yet known.
+                known = train.time < valid.time.min() - timeline.delay
+                train = replace(train, target=np.where(known, train.target, np.nan))
+            numbers = valid.numbers.copy()
+            numbers[:, -1] = timeline.trend(train.time[train.labelled].max(initial=-np.inf))
+            valid = replace(valid, numbers=numbers)
+        if not self.has_eval_set:
+            valid = _as_strangers(valid, train, self.encoder)
+        return Fold(self.encoder, train, valid)
+
+    @property
+    def learned(self) -> Rows:
+        """The rows that the published model learns from: all but test rows and an `eval_set`."""
+        return self.between(0, 1 if self.has_eval_set else TEST)
 
     @property
     def fold_count(self) -> int:
@@ -54,5 +76,25 @@ class Dataset:
     @classmethod
     def load(cls, folder: Path) -> Self:
         encoder, rows = Encoder.load(folder / "encoder"), Rows.load(folder / "rows")
-        folds, seen = (load_array(folder / f"{name}.npy") for name in ("folds", "seen"))
-        return cls(encoder, rows, folds, seen, **read_json(folder / "dataset.json"))
+        folds = load_array(folder / "folds.npy")
+        return cls(encoder, rows, folds, **read_json(folder / "dataset.json"))
+
+
+def _as_strangers(valid: Rows, train: Rows, encoder: Encoder) -> Rows:
+    """Give a category that no training row has the code of an unknown one, as a prediction would.
+
+    A row of a new class or a new segment loses its label. This fold's model cannot get it right
+    and the published model will learn it, so it must not stop, calibrate or judge either.
+    """
+    codes, target, labelled = valid.codes.copy(), valid.target, train.labelled
+    for column, levels in enumerate(encoder.vocabulary.levels):
+        is_known = np.bincount(train.codes[labelled, column], minlength=levels) > 0
+        codes[:, column] *= is_known[codes[:, column]]
+    if encoder.task.classes:
+        target = np.where(np.isin(target, np.unique(train.target[labelled])), target, np.nan)
+    is_new = np.logical_or.reduce(
+        [np.zeros(len(valid), bool), *new_segments(encoder, train, valid)]
+    )
+    if is_new.mean() <= 0.5:  # Where most rows are new, as by a counter, that is the usual.
+        target = np.where(is_new, np.nan, target)
+    return replace(valid, codes=codes, target=target)

@@ -1,6 +1,7 @@
 """From a frame of raw rows to arrays, by statistics of the training rows alone."""
 
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
@@ -11,9 +12,10 @@ from tabgraph.config.data import DataSettings
 from tabgraph.data.identity import identify
 from tabgraph.data.rows import Rows
 from tabgraph.data.scaling import Scaler
-from tabgraph.data.schema import Features, Schema
+from tabgraph.data.schema import Column, Features, Schema
 from tabgraph.data.target import Target
 from tabgraph.data.task import TASKS, Task
+from tabgraph.data.timeline import Timeline
 from tabgraph.data.vocabulary import Vocabulary
 from tabgraph.errors import InputError
 from tabgraph.files import load_arrays, read_json, save_arrays, write_json
@@ -28,6 +30,7 @@ class Encoder:
     data: DataSettings
     vocabulary: Vocabulary
     scaler: Scaler
+    timeline: Timeline | None = None  # If there is one, the last number is its trend.
 
     @classmethod
     def fit(cls, sample: pl.DataFrame, schema: Schema, task: Task, data: DataSettings) -> Self:
@@ -51,12 +54,28 @@ class Encoder:
     def number_columns(self) -> np.ndarray:
         """For each encoded number, the position in the schema of the column that it comes from."""
         counted = self.code_columns[self.vocabulary.counted]
-        return np.append(self.schema.number_columns, counted).astype(int)[self.scaler.source]
+        scaled = np.append(self.schema.number_columns, counted).astype(int)[self.scaler.source]
+        timed = [i for i, column in enumerate(self.schema.columns) if column.role == "time"]
+        return np.append(scaled, timed) if self.timeline else scaled
 
     @property
     def is_from_text(self) -> np.ndarray:
         """For each encoded number."""
         return np.array([c.kind == "text" for c in self.schema.columns])[self.number_columns]
+
+    @property
+    def is_plain_number(self) -> np.ndarray:
+        """Which encoded numbers are not from text, nor from dates, which always move on."""
+        plain = [column.kind in ("number", "boolean") for column in self.schema.columns]
+        return np.array(plain)[self.number_columns]
+
+    @property
+    def is_curved(self) -> np.ndarray:
+        """Which encoded numbers may get a free curve: not hashed words, nor the trend."""
+        curved = ~self.is_from_text
+        if self.timeline:
+            curved[-1] = False
+        return curved
 
     @property
     def code_columns(self) -> np.ndarray:
@@ -67,14 +86,34 @@ class Encoder:
         """The schema positions of the columns that vary over the training rows."""
         return np.union1d(self.number_columns, self.code_columns)
 
+    @property
+    def time_column(self) -> Column:
+        return next(column for column in self.schema.columns if column.role == "time")
+
+    def time_span(self, times: np.ndarray) -> str:
+        """From the first of these times to the last, as the table spells them."""
+        ends = times.min(), times.max()
+        if form := {"date": "%Y-%m-%d", "datetime": "%Y-%m-%d %H:%M"}.get(self.time_column.kind):
+            texts = (f"{datetime.fromtimestamp(end, UTC):{form}}" for end in ends)
+            return " to ".join(dict.fromkeys(texts))
+        return f"{self.data.time!r} " + " to ".join(dict.fromkeys(f"{end:.12g}" for end in ends))
+
     def encode_features(self, frame: pl.DataFrame) -> Rows:
         """Encode what a prediction needs, and read no other column."""
-        return self._rows(self.schema.features(frame))
+        rows = self._rows(self.schema.features(frame))
+        if self.timeline and self.data.time in frame.columns:
+            times = self.time_column.values(frame.get_column(self.time_column.name))
+            rows.numbers[:, -1] = self.timeline.trend(times)
+        return rows
 
     def encode(self, frame: pl.DataFrame) -> Rows:
         """Also encode the target, weight, group, time and key, where the frame has them."""
         features = self.schema.features(frame)
         rows = replace(self._rows(features), **identify(frame, features, self.schema, self.data))
+        if self.timeline:
+            rows.numbers[:, -1] = self.timeline.trend(rows.time)
+        as_of = self.timeline.as_of(rows.time, rows.digest) if self.timeline else rows.time
+        rows = replace(rows, as_of=as_of)
         if self.target.name not in frame.columns:
             return rows
         target, weight = self.task.encode(frame.get_column(self.target.name))
@@ -84,14 +123,17 @@ class Encoder:
 
     def _rows(self, features: Features) -> Rows:
         numbers, codes = _numbers_and_codes(features, self.vocabulary)
-        height = len(numbers)
+        height, scaled = len(numbers), self.scaler(numbers)
+        if self.timeline:
+            scaled = np.column_stack([scaled, self.timeline.trend(np.full(height, np.nan))])
         return Rows(
-            numbers=self.scaler(numbers),
+            numbers=scaled,
             codes=codes,
             target=np.full(height, np.nan, np.float32),
             weight=np.ones(height, np.float32),
             group=np.zeros(height, np.uint64),
             time=np.full(height, np.nan),
+            as_of=np.full(height, np.nan),
             key=np.zeros(height, "S1"),
             digest=np.zeros(height, np.uint64),
             position=np.arange(height),
@@ -102,6 +144,7 @@ class Encoder:
             "schema": self.schema.model_dump(mode="json"),
             "task": self.task.model_dump(mode="json"),
             "data": self.data.model_dump(mode="json"),
+            "timeline": self.timeline and self.timeline.model_dump(),
         }
         write_json(folder / "encoder.json", described)
         save_arrays(folder / "vocabulary", vars(self.vocabulary))
@@ -116,6 +159,7 @@ class Encoder:
             DataSettings.model_validate(described["data"]),
             Vocabulary(**load_arrays(folder / "vocabulary")),
             Scaler(**load_arrays(folder / "scaler")),
+            described["timeline"] and Timeline(**described["timeline"]),
         )
 
 

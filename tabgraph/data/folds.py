@@ -1,12 +1,13 @@
 """Each row's fold. A row keeps its fold as the table grows or is reordered."""
 
 import numpy as np
-import polars as pl
 
 from tabgraph.config.data import DataSettings
 from tabgraph.errors import InputError
 
 TRAIN, VALID, TEST = 0, 1, 100  # Cross-validation numbers its folds from 1.
+SHARE, TIME_SHARE = 0.2, 0.1
+FEW_VALIDATION_ROWS, MOST_VALIDATION_ROWS = 500, 50_000
 
 
 def assign_folds(
@@ -18,10 +19,11 @@ def assign_folds(
     all 0 for a number, and NaN for no label.
     """
     labelled = ~np.isnan(strata)
-    if data.time:
-        ends = pl.DataFrame({"unit": units, "time": time}).select(pl.max("time").over("unit"))
-        time = ends.to_series().to_numpy()
-    folds = _by_time(time, labelled, data) if data.time else _by_digest(units, strata, data)
+    share = validation_share(data, int(labelled.sum()))
+    if data.time and np.ptp(time[labelled]):
+        folds = _by_time(time, labelled, share, data.test_share)
+    else:
+        folds = _by_digest(units, strata, share, data.test_share)
     if count > 1:
         kept = folds != TEST
         distinct, which = np.unique((time if data.time else units)[kept], return_inverse=True)
@@ -31,17 +33,23 @@ def assign_folds(
     return folds
 
 
-def _by_digest(units: np.ndarray, strata: np.ndarray, data: DataSettings) -> np.ndarray:
+def validation_share(data: DataSettings, rows: int) -> float:
+    """The share of so many labelled rows that is held out. With a time it is kept short."""
+    default = np.clip(FEW_VALIDATION_ROWS / rows, TIME_SHARE, SHARE) if data.time else SHARE
+    return data.validation_share or float(min(default, MOST_VALIDATION_ROWS / rows))
+
+
+def _by_digest(units: np.ndarray, strata: np.ndarray, valid: float, test: float) -> np.ndarray:
     draw, labelled = units / 2.0**64, ~np.isnan(strata)
     folds = np.full(len(units), TRAIN, np.int8)
-    folds[draw < data.test_share + data.validation_share] = VALID
-    folds[draw < data.test_share] = TEST
+    folds[draw < test + valid] = VALID
+    folds[draw < test] = TEST
 
     def move_one_unit(among: np.ndarray, to: int) -> None:
         folds[units == units[among].min()] = to
 
     # A small table, or one of few groups, may draw no row for a fold or for a class.
-    for wanted in (TEST, VALID) if data.test_share else (VALID,):
+    for wanted in (TEST, VALID) if test else (VALID,):
         if not (folds[labelled] == wanted).any():
             sizes = {
                 f: len(np.unique(units[labelled & (folds == f)])) for f in (TRAIN, VALID, TEST)
@@ -53,10 +61,10 @@ def _by_digest(units: np.ndarray, strata: np.ndarray, data: DataSettings) -> np.
     return folds
 
 
-def _by_time(time: np.ndarray, labelled: np.ndarray, data: DataSettings) -> np.ndarray:
+def _by_time(time: np.ndarray, labelled: np.ndarray, valid: float, test: float) -> np.ndarray:
     folds = np.full(len(time), TRAIN, np.int8)
     times, total = np.sort(time[labelled]), labelled.sum()
-    for fold, share in ((TEST, data.test_share), (VALID, data.validation_share)):
+    for fold, share in ((TEST, test), (VALID, valid)):
         if share and times[0] < times[-1]:
             # The fold gets the newest time at least, and leaves the oldest.
             start = times[max(0, len(times) - max(1, round(share * total)))]

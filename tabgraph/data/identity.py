@@ -9,7 +9,8 @@ from tabgraph.data.names import fold
 from tabgraph.data.schema import Features, Schema, canonical_text
 from tabgraph.errors import InputError
 
-COPIES_KEPT_TOGETHER = 4
+FEW_REPEATS = 4
+FILLED_SHARE = 0.05
 
 
 def identify(
@@ -46,19 +47,27 @@ def _digest_features(features: Features, time: np.ndarray, schema: Schema) -> np
     )
 
 
-def identities(digests: np.ndarray, data: DataSettings) -> np.ndarray:
-    """The digests of a whole table, with one of its own for each keyless copy beyond the first few.
+def are_draws(features: Features, counts: np.ndarray) -> bool:
+    """Whether rows repeat because the columns allow few others, and are not copies.
 
-    Accidental duplicates then share a side of the split, while a table of few distinct rows,
-    each seen many times, still has each of them on every side.
+    `features` are those of some distinct rows, and `counts` say how often each of all is seen.
     """
-    if data.key:
-        return digests
-    ordered, few = np.sort(digests), COPIES_KEPT_TOGETHER
-    crowded = pl.Series(ordered[few:][ordered[few:] == ordered[:-few]]).unique()
-    rows = pl.Series(digests).is_in(crowded.implode()).arg_true().to_numpy()
-    rows = rows[np.argsort(digests[rows], kind="stable")]
-    copy = (np.arange(len(rows)) - np.searchsorted(digests[rows], digests[rows])).astype(np.uint64)
+    combinations = 0.0  # the logarithm of how many rows the columns could make
+    for column in (*number_words(features.numbers).T, *features.digests.T):
+        shares = np.unique(column, return_counts=True)[1] / len(column)
+        combinations -= float(np.log(shares @ shares))
+    return bool(np.log(len(counts) / FILLED_SHARE) > combinations)
+
+
+def told_apart(digests: np.ndarray) -> np.ndarray:
+    """Give each repeat of a row, beyond the first few, a digest of its own.
+
+    A table of few distinct rows, each seen many times, then has each of them in every fold.
+    """
+    order = np.argsort(digests, kind="stable")
+    repeat = (np.arange(len(order)) - np.searchsorted(digests[order], digests[order])).astype(
+        np.uint64
+    )
     own = digests.copy()
-    own[rows] += digest_rows((copy * (copy >= few))[:, None], np.ones(1, np.uint64))
+    own[order] += digest_rows((repeat * (repeat >= FEW_REPEATS))[:, None], np.ones(1, np.uint64))
     return own

@@ -19,6 +19,7 @@ class Rows:
     weight: np.ndarray  # float32
     group: np.ndarray  # uint64; 0 for no group
     time: np.ndarray  # float64; NaN for no time
+    as_of: np.ndarray  # float64; it may see only the labels of rows before this time
     key: np.ndarray  # UTF-8 bytes; empty for no key
     digest: np.ndarray  # uint64 of the key, or else of the features
     position: np.ndarray  # int64, in the table that the row came from

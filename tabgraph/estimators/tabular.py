@@ -160,7 +160,7 @@ class TabGraphEstimator(Explaining, BaseEstimator):
             "threshold_metric": self.threshold_metric,
         }
         return make_settings(
-            _given(top) | {"data": {"validation_share": 0.2}},
+            _given(top),
             self.settings or {},
             {"data": _given(data) | {"test_share": 0}},
         )

@@ -25,7 +25,7 @@ def stored_positions(model: Model, rows: Rows) -> np.ndarray:
 
 def masked_batch(model: Model, rows: Rows, stored: np.ndarray) -> Batch:
     """The rows, each linked as in training: not to itself, its own group or later rows."""
-    return Batch.of_new(rows, model.graph, Origins(stored.astype(np.int64), rows.group, rows.time))
+    return Batch.of_new(rows, model.graph, Origins.of_rows(rows, stored))
 
 
 def _identified(rows: Rows) -> pl.DataFrame:

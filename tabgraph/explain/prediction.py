@@ -139,6 +139,8 @@ class _Explained:
         names = [known[column] for column in columns[slot]]
         values = [
             canonical_text(frame.get_column(name).slice(position, 1)).item()
+            if name in frame.columns
+            else None
             for name, position in zip(names, positions.tolist(), strict=True)
         ]
         return pl.DataFrame(

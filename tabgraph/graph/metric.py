@@ -75,7 +75,7 @@ def learn_metric(
         return plain
     random = np.random.default_rng(seed)
     points, target = torch.from_numpy(plain(rows)), torch.from_numpy(rows.target)
-    origins = Origins(np.arange(len(rows)), rows.group, rows.time)
+    origins = Origins.of_rows(rows)
     features = torch.from_numpy(plain.features)
     start = np.log(2 / np.sqrt(len(plain.weights)))
     log_weights = torch.full((len(plain.weights),), start, requires_grad=True)
@@ -83,8 +83,8 @@ def learn_metric(
     pool = _with_rare_classes_repeated(rows.target, task.classes)
 
     def step(squares: torch.Tensor, queries: np.ndarray, others: np.ndarray) -> None:
-        group, when = rows.group[queries, None], rows.time[queries, None]
-        allowed = may_see(group, when, rows.group[others], rows.time[others])
+        group, when = origins.group[queries, None], origins.as_of[queries, None]
+        allowed = may_see(group, when, origins.group[others], origins.time[others])
         visible = torch.from_numpy(allowed & (others >= 0) & (others != queries[:, None]))
         logits = torch.where(visible, -SHARPNESS * squares.clamp(min=1e-6).sqrt(), -1e4)
         share, theirs = logits.softmax(1), torch.from_numpy(task.vectors(rows.target[others]))

@@ -61,7 +61,7 @@ class RowGraph:
         target = RecallTarget(recall or DEFAULT_RECALL, bounded=recall is None)
         if not (folder / "index").exists():
             chunks = (metric(rows[span]) for span in spans(len(rows), 8_192))
-            origins = Origins(np.arange(len(rows)), rows.group, rows.time)
+            origins = Origins.of_rows(rows)
             # The paper's GCN passes on features, so unlabelled rows have something to say.
             nodes = origins.id if settings.gcn.architecture == "paper" else rows.labelled
             Index.build(
@@ -83,6 +83,12 @@ class RowGraph:
         write_array(folder / "weights.npy", len(rows), (kernel.weights(p, nearest) for p in parts))
         _save_geometry(metric, kernel, folder)
         return cls.load(folder, rows)
+
+    def over(self, rows: Rows, settings: Settings, folder: Path, mapper: Mapper) -> Self:
+        """The graph of other rows, with the same metric and kernel."""
+        kernel = {"gamma": self.kernel.gamma, "epsilon": self.kernel.epsilon}
+        settings = settings.model_copy(update={"graph": settings.graph.model_copy(update=kernel)})
+        return self.build(rows, self.metric, settings, folder, mapper=mapper)
 
     @property
     def points(self) -> np.ndarray:

@@ -76,6 +76,13 @@ class Member(ABC):
     def predict(self, batch: Batch) -> np.ndarray:
         """(rows, heads, outputs) of the task's outputs. A row's must not depend on its batch."""
 
+    def refit(self, training: Training, fresh: np.ndarray) -> Self:
+        """Learn from every row, once it has been judged. The fold now has no validation rows.
+
+        `fresh` are the positions of the labelled rows that it has not yet learned from.
+        """
+        return self.fit(training)
+
     def with_rows(self, rows: Rows) -> Self:
         """The member once the model stores these rows, after an update or a removal."""
         return self

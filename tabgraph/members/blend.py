@@ -11,6 +11,7 @@ from tabgraph.data.task import Task
 from tabgraph.members.base import Member
 
 PRIOR_ROWS = 10.0
+TIMED_INDEPENDENCE = 0.1
 
 Heads = dict[str, np.ndarray]
 """Each member's (rows, heads, outputs)."""
@@ -26,7 +27,11 @@ class Blend:
     def fit(cls, task: Task, members: dict[str, Member], heads: Heads, rows: Rows) -> Self:
         priors = [member.prior for member in members.values()]
         stacked, prior = np.hstack([heads[name] for name in members]), np.hstack(priors)
-        weights, _ = fit_weights(task, stacked, rows.target, rows.weight, prior / prior.sum())
+        # Rows that are near in time err alike, so they say less about the next span.
+        independence = 1 if np.isnan(rows.time).all() else TIMED_INDEPENDENCE
+        weights, _ = fit_weights(
+            task, stacked, rows.target, rows.weight, prior / prior.sum(), independence=independence
+        )
         parts = np.split(weights, np.cumsum([*map(len, priors)])[:-1])
         return cls(dict(zip(members, parts, strict=True)))
 
@@ -49,7 +54,13 @@ class Blend:
 
 @torch.enable_grad()
 def fit_weights(
-    task: Task, heads: np.ndarray, targets: np.ndarray, row_weights: np.ndarray, prior: np.ndarray
+    task: Task,
+    heads: np.ndarray,
+    targets: np.ndarray,
+    row_weights: np.ndarray,
+    prior: np.ndarray,
+    *,
+    independence: float = 1,
 ) -> tuple[np.ndarray, float]:
     """Non-negative weights for (rows, heads, outputs), and the mean loss that they give.
 
@@ -68,8 +79,10 @@ def fit_weights(
         loss = task.losses(torch.tensordot(given, by_head, 1), truth) @ share.double()
         return loss.item(), torch.autograd.grad(loss, given)[0].numpy()
 
-    # In units of log-likelihood, which the optimiser's tolerances suit.
-    rows = len(targets) / (task.dispersion(mean_loss(prior)[0]) + 1e-12)
+    # Where a few rows make most of the loss, they are all the evidence that there is.
+    losses = task.losses(torch.tensordot(torch.tensor(prior), by_head, 1), truth) * share
+    rows = min(len(targets), 3 * float(losses.sum() ** 2 / (losses.square().sum() + 1e-300)))
+    rows *= independence / (task.dispersion(float(losses.sum())) + 1e-12)
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
         (loss, gradient), gap = mean_loss(weights), weights - prior

@@ -16,7 +16,7 @@ from tabgraph.members.base import Batch, Member, Training
 
 SHRINKAGE = 0.05  # of a row's mean squared length
 WRONG_CLASS = np.exp(-6)  # the odds that a label gives to each other class
-MOST_ROWS = 5_000  # The work grows with their cube.
+MOST_CELLS = 25_000_000
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Ridge(Member):
     @classmethod
     def _solved(cls, task: Task, rows: Rows) -> Self:
         """Solve twice: the second time, each column counts as much as it did in the first."""
-        rows = rows.sample(MOST_ROWS)
+        rows = rows.sample(MOST_CELLS // (rows.numbers.shape[1] + task.outputs))
         target = task.link(torch.tensor(task.vectors(rows.target)), WRONG_CLASS).numpy()
         centre, mean = (np.average(a, 0, rows.weight.astype(float)) for a in (rows.numbers, target))
         centred = rows.numbers - centre
@@ -69,7 +69,10 @@ class Ridge(Member):
 
 
 def _solve(x: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Solve over the rows, which are fewer than the columns. Both `x` and `y` are centred."""
-    products = x @ x.T
-    penalty = (SHRINKAGE * products.diagonal().mean() + 1e-9) * weight.mean() / weight
-    return x.T @ np.linalg.solve(products + np.diag(penalty), y)
+    """Solve over the rows or over the columns, whichever are fewer. `x` and `y` are centred."""
+    penalty = SHRINKAGE * np.square(x).sum(1).mean() + 1e-9
+    root = np.sqrt(weight / weight.mean())[:, None]
+    x, y = x * root, y * root
+    if len(x) < x.shape[1]:
+        return x.T @ np.linalg.solve(x @ x.T + penalty * np.eye(len(x)), y)
+    return np.linalg.solve(x.T @ x + penalty * np.eye(x.shape[1]), x.T @ y)

@@ -1,7 +1,7 @@
 """Boosted trees, by LightGBM. They are also the yardstick of the report and of backtests."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -60,6 +60,14 @@ class Trees(Member):
         parameters["early_stopping_round"] = len(valid) * round(PATIENCE / own.learning_rate)
         booster = lightgbm.train(parameters, train, own.rounds, valid, callbacks=[keep_time])
         return cls(task, booster)
+
+    def refit(self, training: Training, fresh: np.ndarray) -> Self:
+        rows = len(training.fold.train.labelled)
+        rounds = round(self.booster.current_iteration() * rows / (rows - len(fresh)))
+        own = training.settings.trees.model_copy(update={"rounds": max(rounds, 1)})
+        return self.fit(
+            replace(training, settings=training.settings.model_copy(update={"trees": own}))
+        )
 
     def predict(self, batch: Batch) -> np.ndarray:
         if not len(batch.rows):

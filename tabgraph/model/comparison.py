@@ -1,18 +1,86 @@
-"""Comparing contenders on the same rows."""
+"""The one test of "clearly better", for the gate and the report."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 
+ENOUGH_ROWS = 100
+ENOUGH_GROUPS = 5
+ENOUGH_OF_A_CLASS = 10
+STANDARD_ERRORS = 2.0
+RANKING_STANDARD_ERRORS = 3.0
+
+Standing = Literal["better", "level", "worse", "unknown"]
+
 
 @dataclass(frozen=True, kw_only=True)
-class Losses:
-    """For each row: each contender's loss, its weight, and the group that it varies with."""
+class Comparison:
+    """Two contenders' mean losses on the same rows, and the standard error of their difference."""
 
-    challenger: np.ndarray
-    constant: np.ndarray
-    champion: np.ndarray | None
-    weight: np.ndarray
-    group: np.ndarray
-    measure: str = "loss"
-    baseline: str = "a constant guess"
+    ours: float
+    theirs: float
+    error: float
+    rows: int
+    groups: int
+    scarce: bool = False  # whether the rows are nearly all of one class
+    ranks_well: bool = False  # whether our predictions clearly put the rows in order
+
+    @classmethod
+    def of(
+        cls, ours: np.ndarray, theirs: np.ndarray, weight: np.ndarray, groups: np.ndarray
+    ) -> Self:
+        """From each row's losses. The rows of one group count as one draw."""
+        known = ~np.isnan(ours - theirs)
+        if not known.any():
+            return cls(ours=np.nan, theirs=np.nan, error=np.inf, rows=0, groups=0)
+        ours, theirs, share = ours[known], theirs[known], weight[known] / weight[known].sum()
+        distinct, group = np.unique(groups[known], return_inverse=True)
+        sums = np.bincount(group, share * (ours - theirs - share @ (ours - theirs)))
+        return cls(
+            ours=float(share @ ours),
+            theirs=float(share @ theirs),
+            error=float(np.linalg.norm(sums)) if len(distinct) >= ENOUGH_GROUPS else np.inf,
+            rows=len(ours),
+            groups=len(distinct),
+        )
+
+    def with_ranking(self, means: np.ndarray, truth: np.ndarray, classes: int) -> Self:
+        """Add the evidence of ranks, against a constant. Both arrays are (rows, outputs).
+
+        A rare class or a heavy tail puts the loss on so few rows that it proves little.
+        """
+        if not self.rows:
+            return self
+        z_score = rank_correlation(means, truth) * np.sqrt(self.groups)
+        scarce = bool(classes and len(truth) - truth.sum(0).max() < ENOUGH_OF_A_CLASS)
+        return replace(self, scarce=scarce, ranks_well=bool(z_score > RANKING_STANDARD_ERRORS))
+
+    @property
+    def gain(self) -> float:
+        return self.theirs - self.ours
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether there is too little to tell a useless model from a good one."""
+        return self.rows < ENOUGH_ROWS or self.groups < ENOUGH_GROUPS or self.scarce
+
+    @property
+    def standing(self) -> Standing:
+        from scipy.stats import norm, t  # Predictions do without this slow import.
+
+        # Few groups estimate their own error badly, so the margin is Student's.
+        margin = self.error * t.isf(norm.sf(STANDARD_ERRORS), max(self.groups - 1, 1))
+        if self.gain > margin or (self.gain > 0 and self.ranks_well):
+            return "better"
+        if self.gain < -margin and not self.scarce:
+            return "worse"
+        return "unknown" if self.is_rough else "level"
+
+
+def rank_correlation(means: np.ndarray, truth: np.ndarray) -> float:
+    """Spearman's correlation of (rows, outputs) predictions with the truth, over all outputs."""
+    from scipy.stats import rankdata
+
+    ours, theirs = (rankdata(values, axis=0) - (len(values) + 1) / 2 for values in (means, truth))
+    return float((ours * theirs).sum() / (np.linalg.norm(ours) * np.linalg.norm(theirs) or 1))

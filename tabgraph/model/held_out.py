@@ -9,6 +9,7 @@ import numpy as np
 from tabgraph.data.rows import Rows
 from tabgraph.data.task import Task
 from tabgraph.files import load_arrays, read_json, save_arrays, write_json
+from tabgraph.model.comparison import Comparison
 
 Split = Literal["valid", "test"]
 
@@ -37,6 +38,13 @@ class HeldOut:
         # Metrics read no features, and a wide table's would be slow to copy.
         rows = replace(self.rows, numbers=self.rows.numbers[:, :0], codes=self.rows.codes[:, :0])
         return self.task.metrics(self.outputs[contender][which], rows[which], self.threshold)
+
+    def all_metrics(self) -> dict[str, dict[str, float]]:
+        return {contender: self.metrics(contender) for contender in self.outputs if len(self.rows)}
+
+    def compare(self, their_losses: np.ndarray) -> Comparison:
+        """Compare the blend with a rival, on the rows for which that has a loss."""
+        return Comparison.of(self.losses(), their_losses, self.rows.weight, self.rows.units)
 
     def save(self, folder: Path) -> None:
         self.rows.save(folder / "rows")

@@ -12,7 +12,6 @@ from tabgraph.config import Settings
 from tabgraph.config.run import RunSettings
 from tabgraph.data.digest import digest_text
 from tabgraph.data.encode import Encoder
-from tabgraph.data.identity import identities
 from tabgraph.data.rows import Rows, spans
 from tabgraph.data.schema import Schema, canonical_text
 from tabgraph.data.task import Task
@@ -48,7 +47,7 @@ class Model(Predictor):
     encoder: Encoder
     members: dict[str, Member]
     blend: Blend
-    seen: np.ndarray  # the identities of the rows that it learned from or holds
+    seen: np.ndarray  # the digests of the rows that it learned from or holds
     graph: RowGraph | None = None
     threshold: float | None = None
 
@@ -63,7 +62,15 @@ class Model(Predictor):
     @property
     def inputs(self) -> tuple[list[str], list[str]]:
         required, known = self.schema.required, self.schema.inputs + self.schema.carried
+        if self.encoder.timeline and (time := str(self.settings.data.time)) not in known:
+            known.append(time)
         return required, [name for name in known if name not in required]
+
+    @property
+    def used_inputs(self) -> list[str]:
+        """The input columns that varied in training, and so count."""
+        used = {self.schema.columns[position].name for position in self.encoder.used_columns}
+        return [name for name in self.schema.inputs if name in used]
 
     @property
     def column_links(self) -> ColumnLinks | None:
@@ -117,8 +124,8 @@ class Model(Predictor):
         return _mean_distance(graph.links(rows)) / (typical or 1)
 
     def has_seen(self, frame: pl.DataFrame) -> np.ndarray:
-        """Which rows of a whole table the model learned from, or holds as neighbours."""
-        return np.isin(identities(self.encoder.encode(frame).digest, self.settings.data), self.seen)
+        """Which rows the model learned from, or holds as neighbours."""
+        return np.isin(self.encoder.encode(frame).digest, self.seen)
 
     def with_rows(self, frame: pl.DataFrame, mapper: Mapper = on_threads) -> Self:
         """Add labelled rows as neighbours, with no training. They replace rows of the same key."""
@@ -133,10 +140,10 @@ class Model(Predictor):
             raise InputError(f"The model has no class {unknown[0]!r}. A new class needs a retrain.")
         rows, kept = rows[rows.labelled], graph.rows
         if self.settings.data.key:
-            kept = kept[~np.isin(kept.digest, rows.digest)]
+            kept = kept[~np.isin(_timed_keys(kept), _timed_keys(rows))]
         else:
             rows = rows[~np.isin(_labelled_identities(rows), _labelled_identities(kept))]
-        seen = np.append(self.seen, identities(rows.digest, self.settings.data))
+        seen = np.append(self.seen, rows.digest)
         return replace(self.holding([kept, rows], mapper), seen=seen)
 
     def holds_keys(self, keys: pl.Series) -> np.ndarray:
@@ -162,23 +169,15 @@ class Model(Predictor):
             return self
         return self.holding([self.graph.rows[~np.isin(self.graph.rows.digest, digests)]], mapper)
 
-    def holding(
-        self, parts: list[Rows], mapper: Mapper = on_threads, folder: Path | None = None
-    ) -> Self:
+    def holding(self, parts: list[Rows], mapper: Mapper = on_threads) -> Self:
         """The same members, metric and kernel over other stored rows."""
         graph = self._row_graph("Changing rows")
         if not any(len(part.labelled) for part in parts):
             raise InputError("That would leave the model with no labelled row.")
-        kernel = {"gamma": graph.kernel.gamma, "epsilon": graph.kernel.epsilon}
-        settings = self.settings.model_copy(
-            update={"graph": self.settings.graph.model_copy(update=kernel)}
-        )
         # A network file system keeps a file for as long as it is mapped.
-        with tempfile.TemporaryDirectory(
-            prefix="tabgraph-", dir=folder, ignore_cleanup_errors=True
-        ) as scratch:
+        with tempfile.TemporaryDirectory(prefix="tabgraph-", ignore_cleanup_errors=True) as scratch:
             rows = Rows.join(parts, Path(scratch, "rows"))
-            graph = RowGraph.build(rows, graph.metric, settings, Path(scratch), mapper=mapper)
+            graph = graph.over(rows, self.settings, Path(scratch), mapper)
         members = {name: member.with_rows(rows) for name, member in self.members.items()}
         return replace(self, graph=graph, members=members)
 
@@ -226,6 +225,11 @@ class Model(Predictor):
                 "This model was trained with no key column, so it knows no row by key."
             )
         return digest_text(canonical_text(keys))
+
+
+def _timed_keys(rows: Rows) -> np.ndarray:
+    """A key may recur at several times, and those are different rows."""
+    return rows.digest + np.nan_to_num(rows.time).view(np.uint64)
 
 
 def _labelled_identities(rows: Rows) -> np.ndarray:

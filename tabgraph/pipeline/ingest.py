@@ -3,21 +3,24 @@
 from contextlib import ExitStack
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from tabgraph.config import Settings
+from tabgraph.config.data import DataSettings, in_time_units
 from tabgraph.data.dataset import Dataset
 from tabgraph.data.encode import Encoder
-from tabgraph.data.folds import TEST, TRAIN, assign_folds
-from tabgraph.data.identity import identify, identities
+from tabgraph.data.folds import TEST, TRAIN, assign_folds, validation_share
+from tabgraph.data.identity import FEW_REPEATS, are_draws, identify, told_apart
 from tabgraph.data.names import listed
 from tabgraph.data.notes import table_notes
 from tabgraph.data.rows import Rows, subset
-from tabgraph.data.schema import infer_schema
+from tabgraph.data.schema import Schema, infer_schema
 from tabgraph.data.target import infer_target
 from tabgraph.data.task import DEFAULT_OBJECTIVES, TASKS
+from tabgraph.data.timeline import Timeline
 from tabgraph.errors import InputError
 from tabgraph.files import array_writer, write_json
 from tabgraph.io.selecting import chunks, rows_at
@@ -25,6 +28,9 @@ from tabgraph.pipeline.steps import Step, Summary, Table, Work
 from tabgraph.plugins import source_digest
 
 SAMPLED_CELLS = 20_000_000
+NOTABLE_REPEATS = 0.01
+GAP_EVERY = 8
+HORIZON_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -63,27 +69,49 @@ class Ingest(Step[Dataset]):
             np.concatenate([part.pop(name) for part in known])
             for name in ("digest", "group", "time")
         )
-        folds, digest = np.full(len(digest), TRAIN, np.int8), identities(digest, data)
+        if not data.key:
+            digest = _with_repeats_settled(digest, table, schema, work.summary)
+        folds = np.full(len(digest), TRAIN, np.int8)
         if self.table.eval_set is None:
             units, strata = np.where(group > 0, group, digest), targets * bool(target.labels)
             folds = assign_folds(units, time, strata, data, self.folds)
-        np.save(work.folder / "seen.npy", digest[folds != TEST])
-        del digest, group, time
+        timeline = _timeline(time[~np.isnan(targets) & (folds != TEST)], schema, data)
+        del group, time
 
-        fitted = np.flatnonzero(folds == TRAIN if self.folds == 1 else folds != TEST)
+        fitted = np.flatnonzero(folds != TEST)
         values = targets[fitted]
         task = TASKS[objective].fit(objective, target, values[~np.isnan(values)], data)
         sample = rows_at(table, subset(fitted, max(1_000, SAMPLED_CELLS // len(schema.columns))))
-        encoder = Encoder.fit(sample, schema, task, data)
+        gaps = [  # the optional columns that seldom have a gap of their own
+            column.name
+            for column in schema.columns
+            if column.optional
+            and sample[column.name].n_unique() > 1
+            and sample[column.name].null_count() < len(sample) / GAP_EVERY
+        ]
+        encoder = replace(
+            Encoder.fit(_with_gaps(sample, gaps), schema, task, data), timeline=timeline
+        )
+        unused = set(schema.inputs) - {encoder.column_names[i] for i in encoder.used_columns}
+        encoder = replace(encoder, schema=schema.with_optional(unused))
         encoder.save(work.folder / "encoder")
-        self._write(encoder, folds, key_type, work.folder)
+        self._write(work.folder, encoder, digest=digest, folds=folds, key_type=key_type, gaps=gaps)
         work.summary.notes += table_notes(sample, schema, target)
         _describe(self.load(work.folder), work.summary)
 
     def load(self, folder: Path) -> Dataset:
         return Dataset.load(folder)
 
-    def _write(self, encoder: Encoder, folds: np.ndarray, key_type: np.dtype, out: Path) -> None:
+    def _write(
+        self,
+        out: Path,
+        encoder: Encoder,
+        *,
+        digest: np.ndarray,
+        folds: np.ndarray,
+        key_type: np.dtype,
+        gaps: list[str],
+    ) -> None:
         """Write the encoded rows in the order of their folds. An `eval_set` is fold 1."""
         given = [] if self.table.eval_set is None else [encoder.encode(self.table.eval_set)]
         key_type = np.result_type(key_type, *(rows.key for rows in given))
@@ -104,8 +132,8 @@ class Ingest(Step[Dataset]):
             for span, chunk in chunks(self.table.rows):
                 if (read := span.stop) > len(folds):
                     break
-                rows = encoder.encode(chunk)
-                rows = replace(rows, position=rows.position + span.start)
+                rows = encoder.encode(_with_gaps(chunk, gaps, folds[span] == TRAIN))
+                rows = replace(rows, position=rows.position + span.start, digest=digest[span])
                 for fold in np.unique(folds[span]):
                     append(fold, rows[folds[span] == fold])
             if read != len(folds):
@@ -114,6 +142,44 @@ class Ingest(Step[Dataset]):
                 append(np.int8(1), rows)
         np.save(out / "folds.npy", in_order)
         write_json(out / "dataset.json", {"has_eval_set": bool(given)})
+
+
+def _with_repeats_settled(
+    digest: np.ndarray, table: pl.LazyFrame, schema: Schema, summary: Summary
+) -> np.ndarray:
+    """Copies of a row keep one digest, and so one fold. Repeats that are no copies may part."""
+    repeats = len(digest) - pl.Series(digest).n_unique()
+    if repeats < NOTABLE_REPEATS * len(digest):
+        return digest
+    _, firsts, counts = np.unique(digest, return_index=True, return_counts=True)
+    if are_draws(schema.features(rows_at(table, subset(np.sort(firsts), 2_000))), counts):
+        return told_apart(digest) if np.median(counts) > FEW_REPEATS else digest
+    summary.notes.append(
+        f"{repeats:,} rows repeat the features of an earlier row, one of them {counts.max():,} "
+        "times in all. Copies are held out together, and count once in a standard error."
+    )
+    return digest
+
+
+def _with_gaps(rows: pl.DataFrame, columns: list[str], where: Any = True) -> pl.DataFrame:
+    """Empty these columns in some rows, so that the model learns to do without them."""
+    if not columns:
+        return rows
+    kept = ~(where & (np.random.default_rng(0).integers(GAP_EVERY, size=len(rows)) == 0))
+    return rows.with_columns(
+        pl.when(pl.Series(kept)).then(pl.selectors.by_name(columns)).name.keep()
+    )
+
+
+def _timeline(times: np.ndarray, schema: Schema, data: DataSettings) -> Timeline | None:
+    if not data.time:
+        if data.label_delay:
+            raise InputError("The setting 'data.label_delay' needs a time column: set data.time.")
+        return None
+    dated = next(c.kind for c in schema.columns if c.role == "time") != "ignored"
+    oldest, recent, newest = np.quantile(times, [0, 1 - HORIZON_SHARE, 1])
+    delay = in_time_units(data.label_delay, "data.label_delay", dated)
+    return Timeline(oldest=oldest, newest=newest, delay=delay, horizon=newest - recent)
 
 
 def _describe(data: Dataset, summary: Summary) -> None:
@@ -130,6 +196,22 @@ def _describe(data: Dataset, summary: Summary) -> None:
     }
     if unlabelled:
         summary.notes.append(f"{unlabelled:,} rows have no {target!r}: they are unlabelled.")
+    labelled, held_out = len(data.rows.labelled), len(data.between(1, TEST).labelled)
+    wanted = labelled * validation_share(encoder.data, labelled)
+    if data.fold_count <= 1 and not (data.has_eval_set or wanted / 2.5 < held_out < wanted * 2.5):
+        summary.notes.append(
+            f"{held_out:,} rows are held out for validation, not about {wanted:,.0f}: there are "
+            "few different rows, groups or times."
+        )
+    if unscored := len(data.between(1, 2).labelled) - len(fold.valid.labelled):
+        summary.notes.append(
+            f"{unscored:,} validation rows are of a class or a segment that the training rows "
+            "lack. They are learned, but left out of the scores."
+        )
+    if encoder.task.classes and labelled >= 100:
+        counts = np.bincount(data.rows.target[data.rows.labelled].astype(int))
+        if lone := [encoder.target.labels[index] for index in np.flatnonzero(counts == 1)]:
+            summary.notes.append(f"Only one row has each of the classes {listed(lone)}: a slip?")
     offered = {*encoder.schema.number_columns, *encoder.schema.category_columns}
     if dropped := [encoder.column_names[i] for i in sorted(offered - set(encoder.used_columns))]:
         summary.notes.append(

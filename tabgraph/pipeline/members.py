@@ -118,7 +118,7 @@ class FitBlend(Step[Judged]):
             encoder=data.encoder,
             members=members,
             blend=blends["blend"],
-            seen=data.seen,
+            seen=data.fold(self.fold).train.digest,
             graph=self.graph.value if self.graph else None,
             threshold=held_out.threshold,
         )

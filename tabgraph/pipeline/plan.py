@@ -5,20 +5,21 @@ import math
 from tabgraph.config import Settings
 from tabgraph.data.dataset import Dataset
 from tabgraph.members.registry import MEMBERS, chosen_members
-from tabgraph.pipeline.assemble import Assemble, TrainedModel
+from tabgraph.pipeline.assemble import Assemble
 from tabgraph.pipeline.graph import BuildGraph
 from tabgraph.pipeline.ingest import Ingest
 from tabgraph.pipeline.members import FitBlend, FitMember, Judged
 from tabgraph.pipeline.steps import Result, Runner, Table
+from tabgraph.pipeline.trained_model import TrainedModel
 
-TRAINING_SHARE_OF_TIME = 0.72
+TRAINING_SHARE, REFIT_SHARE = 0.62, 0.4  # of the time that is left
 
 
 def train(table: Table, settings: Settings, run: Runner) -> TrainedModel:
     """Encode the table, fit and judge a blend on one fold, and assemble the model to publish."""
     data = run(Ingest(table, settings))
     judged = fit_fold(data, 1, settings, run)
-    return run(Assemble(settings, data, judged)).value
+    return run(Assemble(settings, data, judged, REFIT_SHARE * _seconds_left(settings, run))).value
 
 
 def fit_fold(data: Result[Dataset], fold: int, settings: Settings, run: Runner) -> Result[Judged]:
@@ -28,9 +29,7 @@ def fit_fold(data: Result[Dataset], fold: int, settings: Settings, run: Runner) 
     if settings.graph.k and any(member.uses_graph for member in chosen.values()):
         graph = run(BuildGraph(settings, data, fold))
 
-    # Assembling reads and links rows once more, at about the cost of the steps so far.
-    spent = sum(summary.seconds for summary in run.summaries.values())
-    seconds = TRAINING_SHARE_OF_TIME * max((settings.time_limit or math.inf) - 2 * spent, 0.01)
+    seconds = TRAINING_SHARE * _seconds_left(settings, run)
     seconds /= sum(member.time_share for member in chosen.values())
     members = {
         name: run(
@@ -46,3 +45,10 @@ def fit_fold(data: Result[Dataset], fold: int, settings: Settings, run: Runner) 
         for name, member in chosen.items()
     }
     return run(FitBlend(settings, data, fold, graph, members))
+
+
+def _seconds_left(settings: Settings, run: Runner) -> float:
+    """What the time limit leaves, if linking the rows again takes as long as it did before."""
+    spent = sum(summary.seconds for summary in run.summaries.values())
+    linking = sum(run.summaries[step].seconds for step in {"ingest", "graph"} & {*run.summaries})
+    return max((settings.time_limit or math.inf) - spent - linking, 0.01)

@@ -16,17 +16,31 @@ from tabgraph.pipeline.steps import Table
 from tabgraph.pipeline.workspace import fingerprint
 
 _SAMPLE_CELLS = 2_000_000
+_NEWEST_ROWS = 5_000
 
 
 @dataclass(frozen=True, kw_only=True)
 class Snapshot(Table):
     schema: Schema
     height: int
+    distinct_rows: int
     content: str  # a fingerprint of the rows, whatever their order and the format they came in
 
     def sample(self) -> pl.DataFrame:
+        return rows_at(self.rows, self._sampled)
+
+    def sample_with_newest(self, time: str | None) -> np.ndarray:
+        """The positions of a sample, and of the newest rows: by time, or else the last."""
+        order = np.arange(self.height)
+        if time:
+            times = self.rows.select(pl.selectors.by_name(time)).collect()
+            order = np.argsort(self.schema.times(times), kind="stable")
+        return np.union1d(self._sampled, order[-min(_NEWEST_ROWS, len(self._sampled)) :])
+
+    @property
+    def _sampled(self) -> np.ndarray:
         size = max(1_000, _SAMPLE_CELLS // (len(self.schema.columns) + 1))
-        return rows_at(self.rows, subset(np.arange(self.height), size))
+        return subset(np.arange(self.height), size)
 
 
 def take_snapshot(
@@ -47,7 +61,12 @@ def take_snapshot(
     content = fingerprint(hashes.sum(), len(hashes), table.collect_schema(), pl.__version__)
     order = fingerprint(content, hashes @ np.arange(len(hashes), dtype=np.uint64))
     return Snapshot(
-        rows=table, schema=schema, fingerprint=order, height=len(hashes), content=content
+        rows=table,
+        schema=schema,
+        fingerprint=order,
+        height=len(hashes),
+        distinct_rows=pl.Series(hashes).n_unique(),
+        content=content,
     )
 
 

@@ -3,34 +3,69 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
-from tabgraph.model.comparison import Losses
+import polars as pl
+
+from tabgraph.model.comparison import Comparison
 from tabgraph.model.predictor import Predictor
 from tabgraph.pipeline.steps import Table
 
 
 @dataclass(frozen=True)
 class Scores:
-    """Each contender's metrics, and a phrase that says which rows they are from."""
+    """Each contender's metrics, and a sentence that says which rows they are from."""
 
+    title: str
     rows: str
     metrics: dict[str, dict[str, float]]
+
+
+@dataclass(frozen=True)
+class Champion:
+    """The model in use, and its `Trained.record` if one was kept."""
+
+    model: Predictor
+    record: pl.DataFrame | None = None
 
 
 @dataclass(frozen=True)
 class Trained(ABC):
     """A model, its saved folder, and how it did on held-out rows."""
 
+    baseline: ClassVar[str]  # what any model must beat
+
     model: Predictor
     folder: Path
 
     @property
     @abstractmethod
+    def measure(self) -> str:
+        """The name of the loss that it is compared by."""
+
+    @property
+    @abstractmethod
     def scores(self) -> Scores: ...
 
+    @property
     @abstractmethod
-    def losses(self, table: Table, champion: Predictor | None) -> Losses:
-        """What the gate judges. Raises InputError if the champion cannot be compared."""
+    def against_baseline(self) -> Comparison: ...
+
+    @abstractmethod
+    def against(self, champion: Champion, table: Table) -> Comparison | None:
+        """Compare on rows that neither has learned from. None if no such row is known.
+
+        Raises InputError if the champion does another job.
+        """
+
+    @property
+    def record(self) -> pl.DataFrame | None:
+        """Its losses on held-out rows, which are kept for judging its successors."""
+        return None
+
+    def news(self, champion: Predictor) -> list[str]:
+        """Sentences on how it differs from the champion, for whoever calls that."""
+        return []
 
 
 def flat(split: str, metrics: dict[str, dict[str, float]]) -> dict[str, float]:

@@ -39,11 +39,6 @@ class Workspace:
         # The fingerprint keeps apart names that a file system would take for the same.
         return cls(workspace_root(settings) / f"{name[:40]}-{fingerprint(name)[:8]}")
 
-    @property
-    def holdout(self) -> Path:
-        """The rows on which the champion passed the gate, for judging updates."""
-        return self.folder / "holdout.parquet"
-
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Keep out every other run of this model, and clear away what dead runs have left."""
@@ -82,11 +77,15 @@ class Workspace:
         draft.rename(output)
 
     def clear(self) -> None:
-        self.holdout.unlink(missing_ok=True)
-        _remove(self.folder / "stages")
+        """Delete all that is kept from one run to the next."""
+        for kept in self._kept():
+            _remove(kept) if kept.is_dir() else kept.unlink()
 
     def is_empty(self) -> bool:
-        return not (self.holdout.exists() or (self.folder / "stages").exists())
+        return not self._kept()
+
+    def _kept(self) -> list[Path]:
+        return [path for path in self.folder.glob("*") if path.name not in (_LOCK, "scratch")]
 
 
 def _remove_idle(root: Path) -> None:

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from tabgraph.model.comparison import Comparison
 from tabgraph.recommend.interactions import Interactions
 from tabgraph.recommend.model import Recommender
 
@@ -47,6 +48,10 @@ class Ranks:
             theirs[champion.interactions.items.positions(users[1]) < 0] = len(held.items)
         popularity = model.network.popularity.cpu().numpy()
         return cls(rows, ranks, _popular_ranks(popularity, given, rows, columns), theirs)
+
+    def compare(self, theirs: np.ndarray) -> Comparison:
+        """Compare the model's log ranks with a rival's. A user counts as one draw."""
+        return Comparison.of(np.log(self.model), np.log(theirs), np.ones(len(theirs)), self.users)
 
     @property
     def metrics(self) -> dict[str, dict[str, float]]:

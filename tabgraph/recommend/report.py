@@ -51,7 +51,7 @@ def _scored(model: Recommender, ranks: Ranks) -> tuple[Quality, list[Panel]]:
         for colour, (name, rank) in enumerate(found.items())
     ]
     curve = Plot("Items recommended", "Hit rate", series)
-    return board.quality("log_rank", "popularity", None, judged), [
+    return board.quality("log rank", judged, popularity=ranks.compare(ranks.popularity)), [
         Panel("Held-out scores", board.table(), caption, wide=True),
         Panel("Hits by length of list", curve, "How often a list holds the held-out item."),
         _by_history(model, ranks),

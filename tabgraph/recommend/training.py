@@ -3,7 +3,7 @@
 import math
 import time
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +14,9 @@ from tabgraph.config.recommender import RecommenderSettings
 from tabgraph.errors import InputError
 from tabgraph.io.ids import id_columns
 from tabgraph.members.neural.training import seeded, train
-from tabgraph.model.comparison import Losses
-from tabgraph.model.predictor import Predictor
+from tabgraph.model.comparison import Comparison
 from tabgraph.pipeline.steps import Step, Summary, Table, Work
-from tabgraph.pipeline.trained import Scores, Trained, flat
+from tabgraph.pipeline.trained import Champion, Scores, Trained, flat
 from tabgraph.recommend.interactions import Interactions, held_out
 from tabgraph.recommend.model import SAVED_SETTINGS, Recommender
 from tabgraph.recommend.network import ItemNetwork
@@ -35,27 +34,37 @@ TRAINING_SHARE_OF_TIME = 0.7
 
 @dataclass(frozen=True)
 class TrainedRecommender(Trained):
+    baseline = "the most popular items"
+    measure = "log rank"
+
     model: Recommender
+
+    @cached_property
+    def ranks(self) -> Ranks:
+        return Ranks.on_test_pairs(self.model)
 
     @property
     def scores(self) -> Scores:
-        metrics, titles = Ranks.on_test_pairs(self.model).metrics, {"popularity": "popular items"}
-        return Scores("Test pairs", {titles.get(name, name): own for name, own in metrics.items()})
+        titles = {"popularity": "popular items"}
+        metrics = {titles.get(name, name): own for name, own in self.ranks.metrics.items()}
+        rows = f"The scores are from {len(self.ranks.users):,} pairs that the model never saw."
+        return Scores("Test pairs", rows, metrics)
 
-    def losses(self, table: Table, champion: Predictor | None) -> Losses:
-        if champion is not None and not isinstance(champion, Recommender):
-            raise InputError(f"That is a {champion.family} model.")
-        if champion and champion.inputs != self.model.inputs:
-            raise InputError(f"That recommends {champion.item!r} for {champion.user!r}.")
-        ranks = Ranks.on_test_pairs(self.model, champion)
-        return Losses(
-            challenger=np.log(ranks.model),
-            constant=np.log(ranks.popularity),
-            champion=None if ranks.champion is None else np.log(ranks.champion),
-            weight=np.ones(len(ranks.users)),
-            group=ranks.users.astype(np.uint64) + 1,
-            measure="log rank",
-            baseline="the most popular items",
+    @property
+    def against_baseline(self) -> Comparison:
+        return self.ranks.compare(self.ranks.popularity)
+
+    def against(self, champion: Champion, table: Table) -> Comparison | None:
+        other = champion.model
+        if not isinstance(other, Recommender):
+            raise InputError(f"That is a {other.family} model.")
+        if other.inputs != self.model.inputs:
+            raise InputError(f"That recommends {other.item!r} for {other.user!r}.")
+        ranks = Ranks.on_test_pairs(self.model, other)
+        return (
+            ranks.compare(ranks.champion)
+            if ranks.champion is not None and len(ranks.users)
+            else None
         )
 
 

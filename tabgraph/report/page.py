@@ -19,9 +19,10 @@ _TEMPLATES = Environment(
 )
 
 
-def write_report(page: Page, run: RunFacts, out: Path) -> None:
+def write_report(page: Page, name: str, out: Path, run: RunFacts | None = None) -> None:
+    """Write a page under a model's name. A training run adds its outcome and its notes."""
     html = _TEMPLATES.get_template("page.html").render(
-        run=run, page=page, written=datetime.now(UTC), version=__version__
+        name=name, run=run, page=page, written=datetime.now(UTC), version=__version__
     )
     with atomic(out) as draft:
         draft.write_text(html, encoding="utf-8")

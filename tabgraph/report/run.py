@@ -30,7 +30,6 @@ class RunFacts:
     `drift` is each column's population stability index, or None with no champion to compare.
     """
 
-    name: str
     summaries: Mapping[str, Summary]
     state: str
     reason: str

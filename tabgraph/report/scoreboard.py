@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 from scipy.stats import t as student
 
+from tabgraph.model.comparison import Comparison
 from tabgraph.report.figures import Quality, Table, Tile
 from tabgraph.report.wording import decimals, number, title_of
 
 DRAWS = 30
 DRAWN_ROWS = 10_000
-FEW_ROWS = 100
 # These all end at 1. Any other metric is a loss.
 HIGHER_IS_BETTER = {
     "accuracy",
@@ -34,7 +34,6 @@ class Scoreboard:
     values: dict[str, dict[str, float]]
     draws: dict[str, list[dict[str, float]]]
     stretch: float  # from the deviation over draws to half of a 95% interval
-    units: int
 
     @classmethod
     def measure(cls, score: Scorer, contenders: Sequence[str], groups: np.ndarray) -> Self:
@@ -55,24 +54,17 @@ class Scoreboard:
             {name: score(name, np.arange(len(groups))) for name in contenders},
             {name: [score(name, subset) for subset in subsets] for name in contenders},
             float(stretch),
-            units,
         )
 
     @property
     def model(self) -> str:
         return next(iter(self.values))
 
-    def margin(self, score: str, contender: str, minus: str | None = None) -> float:
-        """Half the 95% interval of a score, or of its difference from another's. NaN if unknown."""
-        drawn = self._drawn(contender, score) - (self._drawn(minus, score) if minus else 0)
+    def margin(self, score: str, contender: str) -> float:
+        """Half the 95% interval of a score. NaN if unknown."""
+        drawn = self._drawn(contender, score)
         drawn = drawn[np.isfinite(drawn)]
         return float(self.stretch * drawn.std(ddof=1)) if len(drawn) > 2 else np.nan
-
-    def lead(self, score: str, rival: str) -> int:
-        """1 if the model is clearly better than the rival, -1 if clearly worse, else 0."""
-        gain = self.values[self.model][score] - self.values[rival][score]
-        gain *= -1 if score not in HIGHER_IS_BETTER else 1
-        return int(np.sign(gain)) if abs(gain) > self.margin(score, self.model, rival) else 0
 
     def table(self) -> Table:
         scores, rows, bold = list(self.values[self.model]), [], []
@@ -83,28 +75,27 @@ class Scoreboard:
         header = [f"{title_of(s)} {'↓' if s not in HIGHER_IS_BETTER else '↑'}" for s in scores]
         return Table(["", *header], rows, bold=bold)
 
-    def quality(self, score: str, floor: str, rival: str | None, rows: str) -> Quality:
-        """Judge by one score: against the `floor` that any model must beat, then the `rival`."""
+    def quality(self, measure: str, rows: str, **compared: Comparison) -> Quality:
+        """Judge by the gate's own test: against the baseline, given first, and then any rival."""
+        (floor, first), *rivals = compared.items()
         beaten = {"constant": "a constant guess", "popularity": "the most popular items"}[floor]
-        if self.lead(score, floor) > 0:
+        if first.standing == "better":
             tone, answer = "good", f"Clearly better than {beaten}"
-            if rival:
-                lead = self.lead(score, rival)
-                standing = {1: "and ahead of", 0: "and level with", -1: "but behind"}[lead]
-                answer += f", {standing} {title_of(rival).lower()}"
-                tone = "fair" if lead < 0 else tone
-        elif self.units < FEW_ROWS:
+            for rival, found in rivals:
+                words = {"better": "and ahead of", "worse": "but behind"}
+                answer += (
+                    f", {words.get(found.standing, 'and level with')} {title_of(rival).lower()}"
+                )
+                tone = "fair" if found.standing == "worse" else tone
+        elif first.standing == "unknown":
             tone, answer = "fair", "Too few held-out rows to tell"
         else:
             tone, answer = "bad", f"No: it is not clearly better than {beaten}"
-        name = title_of(score) if title_of(score).isupper() else title_of(score).lower()
-        evidence = f"Compared side by side, by {name}, on {rows}."
-        if self.units < FEW_ROWS:
+        evidence = f"Compared side by side, by {measure}, on {rows}."
+        if first.is_rough:
             tone = "fair"
             evidence += " With so few, every score here is rough."
-        return Quality(
-            tone, f"{answer}.", evidence, self._tiles(list(filter(None, (rival, floor))))
-        )
+        return Quality(tone, f"{answer}.", evidence, self._tiles([*compared][::-1]))
 
     def _tiles(self, references: list[str]) -> list[Tile]:
         return [

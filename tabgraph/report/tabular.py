@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from tabgraph.data.dataset import Dataset
-from tabgraph.pipeline.assemble import TrainedModel
+from tabgraph.data.names import listed
+from tabgraph.pipeline.trained_model import TrainedModel
 from tabgraph.report.columns import column_panels
 from tabgraph.report.figures import Page, Panel, Quality, Section
 from tabgraph.report.mistakes import mistake_panels
@@ -37,13 +38,25 @@ def tabular_page(trained: TrainedModel, run: RunFacts) -> Page:
 
 
 def _subject(data: Dataset) -> str:
-    encoder, fold = data.encoder, data.fold()
+    encoder, learned = data.encoder, data.learned
+    when = f" of {encoder.time_span(learned.time[learned.labelled])}" if encoder.timeline else ""
     kind = f"one of {encoder.task.classes:,} classes" if encoder.task.classes else "a number"
     return (
         f"Predicts {encoder.target.name!r}, {kind}, from "
-        f"{counted(len(encoder.used_columns), 'column')}. Rows: {len(fold.train):,} training, "
-        f"{len(fold.valid):,} validation and {len(data.test):,} test."
+        f"{counted(len(encoder.used_columns), 'column')}. It learned from "
+        f"{counted(len(data.learned.labelled), 'row')}{when}."
     )
+
+
+def _missed_classes(trained: TrainedModel) -> str:
+    """A sentence on the classes, of three or more, that no held-out prediction found."""
+    task, held_out = trained.model.task, trained.held_out
+    if task.classes < 3:
+        return ""
+    truth = held_out.rows.target.astype(int)
+    found = set(truth[held_out.outputs["blend"].argmax(1) == truth])
+    missed = [label for index, label in enumerate(task.target.labels) if index not in found]
+    return f"No held-out row of {listed(missed)} was found." if missed else ""
 
 
 def _scored(trained: TrainedModel) -> tuple[Quality, Panel]:
@@ -54,13 +67,17 @@ def _scored(trained: TrainedModel) -> tuple[Quality, Panel]:
     outputs["yardstick"], about_trees = quick_trees(trained.data.fold(), held_out)
     shown = replace(held_out, outputs=outputs | {"constant": held_out.outputs["constant"]})
 
-    groups = rows.group if rows.group.any() else rows.position
-    board = Scoreboard.measure(shown.metrics, list(shown.outputs), groups)
-    judged = f"{counted(len(rows), 'test row')}, which the model never saw"
-    if held_out.split == "valid":
-        judged = f"{counted(len(rows), 'validation row')}, which tuned the model and so flatter it"
-    loss = next(iter(board.values[board.model]))
-    quality = board.quality(loss, "constant", "yardstick", judged)
+    board, judged = (
+        Scoreboard.measure(shown.metrics, [*shown.outputs], rows.units),
+        trained.scored_rows,
+    )
+    trees = held_out.compare(shown.losses("yardstick"))
+    quality = board.quality(
+        trained.measure, judged, constant=trained.against_baseline, yardstick=trees
+    )
+    if missed := _missed_classes(trained):
+        tone = "fair" if quality.tone == "good" else quality.tone
+        quality = replace(quality, tone=tone, evidence=f"{quality.evidence} {missed}")
 
     lines = [f"On {judged}. ± is a 95% interval for the choice of rows, and the best is bold."]
     if np.ptp(rows.weight):

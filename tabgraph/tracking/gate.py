@@ -1,13 +1,14 @@
 """Whether a challenger may replace the champion. The gate only vetoes; nothing is tuned on it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-import numpy as np
+from tabgraph.errors import InputError
+from tabgraph.model.comparison import Comparison
+from tabgraph.pipeline.steps import Table
+from tabgraph.pipeline.trained import Champion, Trained
+from tabgraph.tracking.checks import Findings
 
-from tabgraph.model.comparison import Losses
-
-ENOUGH_ROWS = 100
-_STANDARD_ERRORS = 2
+WAY_ON = "If that is intended, use --accept-changes."
 
 
 @dataclass(frozen=True)
@@ -16,47 +17,72 @@ class Verdict:
     reason: str
     metrics: dict[str, float] = field(default_factory=dict)
 
+    def adding(self, *sentences: str) -> "Verdict":
+        return replace(self, reason=" ".join([self.reason, *sentences]))
 
-def decide(losses: Losses, tolerance: float) -> Verdict:
-    """Veto a challenger that is no better than a constant, or clearly worse than the champion."""
-    measure, baseline = losses.measure, losses.baseline
-    if not len(losses.weight):
-        return _unjudged(first=losses.champion is None)
-    count, first = len(losses.weight), losses.champion is None
-    loss, constant = (
-        np.average(x, weights=losses.weight) for x in (losses.challenger, losses.constant)
+
+def judge(
+    trained: Trained, champion: Champion | None, table: Table, findings: Findings, tolerance: float
+) -> Verdict:
+    """Judge a night's model. Where changes were accepted, the champion is no yardstick."""
+    rival, notes = None, []
+    if champion and not (findings.accepted and findings.faults):
+        try:
+            rival = trained.against(champion, table)
+        except InputError as error:
+            if not findings.accepted:
+                return Verdict(False, f"It cannot be compared with the champion. {error} {WAY_ON}")
+    if champion:
+        notes = trained.news(champion.model)
+        if rival is None:
+            notes.insert(0, "No held-out row compares it fairly with the champion.")
+    verdict = decide(
+        trained.against_baseline,
+        rival,
+        tolerance,
+        measure=trained.measure,
+        baseline=trained.baseline,
     )
-    metrics = {"rows": count, "challenger_loss": float(loss), "constant_loss": float(constant)}
-    found = f"{measure} {loss:.4g} on {count:,} held-out rows"
+    if not verdict.passed and findings.accepted and findings.contradicted:
+        # The model that was judged had not yet learned the changed labels, and the published has.
+        reason = "Its labels have changed, as accepted, so its held-out rows cannot judge it."
+        verdict = Verdict(True, reason, verdict.metrics)
+    if not verdict.passed and findings.failing:
+        notes.append(findings.failing)
+    return verdict.adding(*notes)
 
-    gain, error = _mean_and_error(losses.constant - losses.challenger, losses)
-    useful = gain > _STANDARD_ERRORS * error
-    if first and not useful and count < ENOUGH_ROWS:
-        return Verdict(True, f"It is the first, and {count} rows are too few to judge it.", metrics)
-    if losses.champion is not None and not np.isnan(losses.champion).all():
-        # A label that is new to the champion has no loss, and is left out of this comparison.
-        known = ~np.isnan(losses.champion)
-        theirs = float(np.average(losses.champion[known], weights=losses.weight[known]))
-        excess, error = _mean_and_error(losses.challenger - losses.champion, losses)
-        metrics |= {"champion_loss": theirs, "excess_loss": excess, "excess_loss_error": error}
-        found += f", against the champion's {theirs:.4g}"
-        if useful and excess > max(_STANDARD_ERRORS * error, tolerance * theirs):
-            return Verdict(False, f"It is clearly worse than the champion: {found}.", metrics)
-    if not useful:
-        reason = f"It is not clearly better than {baseline} ({constant:.4g}): {found}."
+
+def decide(
+    floor: Comparison, rival: Comparison | None, tolerance: float, *, measure: str, baseline: str
+) -> Verdict:
+    """Veto a model that is no better than the baseline, or clearly worse than the champion."""
+    if not floor.rows:
+        return Verdict(True, "There are no held-out rows to judge it on.", {"rows": 0})
+    metrics = {"rows": floor.rows, "challenger_loss": floor.ours, "constant_loss": floor.theirs}
+    found = f"{measure} {floor.ours:.4g} on {floor.rows:,} held-out rows"
+    if floor.standing in ("level", "worse"):
+        reason = f"It is not clearly better than {baseline} ({floor.theirs:.4g}): {found}."
         return Verdict(False, reason, metrics)
-    return Verdict(True, f"It passed the gate: {found} ({baseline}: {constant:.4g}).", metrics)
+
+    found += f" ({baseline}: {floor.theirs:.4g})"
+    if rival:
+        verdict = against_champion(rival, tolerance, measure)
+        metrics |= verdict.metrics
+        if not verdict.passed:
+            return replace(verdict, metrics=metrics)
+        found += f", and {verdict.reason}"
+    if floor.standing == "unknown":
+        return Verdict(True, f"There is too little to judge it on: {found}.", metrics)
+    return Verdict(True, f"It passed the gate: {found}.", metrics)
 
 
-def _unjudged(first: bool) -> Verdict:
-    return Verdict(first, "There are no held-out rows to judge it on.", {"rows": 0})
-
-
-def _mean_and_error(differences: np.ndarray, losses: Losses) -> tuple[float, float]:
-    """A weighted mean and its standard error. The rows of one group count as one draw."""
-    known = ~np.isnan(differences)
-    differences, weight, group = differences[known], losses.weight[known], losses.group[known]
-    mean = np.average(differences, weights=weight)
-    draws = np.where(group > 0, group, np.arange(len(group), dtype=np.uint64))
-    sums = np.bincount(np.unique(draws, return_inverse=True)[1], weight * (differences - mean))
-    return float(mean), float(np.sqrt((sums**2).sum()) / weight.sum())
+def against_champion(rival: Comparison, tolerance: float, measure: str) -> Verdict:
+    """Veto what is both clearly worse than the champion, and by more than the tolerance."""
+    metrics = {"champion_loss": rival.theirs, "shared_rows": rival.rows}
+    metrics |= {"excess_loss": -rival.gain, "excess_loss_error": rival.error}
+    found = (
+        f"{rival.ours:.4g} against the champion's {rival.theirs:.4g} on {rival.rows:,} shared rows"
+    )
+    if rival.standing == "worse" and -rival.gain > tolerance * rival.theirs:
+        return Verdict(False, f"It is clearly worse than the champion: {measure} {found}.", metrics)
+    return Verdict(True, found, metrics)

@@ -11,8 +11,7 @@ from mlflow.exceptions import MlflowException
 
 from tabgraph.config import Settings
 from tabgraph.families import Family, family_of, load_model
-from tabgraph.model.predictor import Predictor
-from tabgraph.pipeline.trained import Scores
+from tabgraph.pipeline.trained import Champion, Scores
 from tabgraph.pipeline.workspace import Workspace
 from tabgraph.runtime.alerts import alert, alerting, described
 from tabgraph.tracking.registry import Registry
@@ -63,10 +62,10 @@ class Job:
         return family_of(self.settings)
 
     @cached_property
-    def champion(self) -> Predictor | None:
-        """The model that was the champion when it was first asked for."""
+    def champion(self) -> Champion | None:
+        """The champion as it was when it was first asked for."""
         version = self.registry.champion()
-        return load_model(version.folder()) if version else None
+        return Champion(load_model(version.folder()), version.record()) if version else None
 
     @contextmanager
     def timed(self, step: str) -> Iterator[None]:

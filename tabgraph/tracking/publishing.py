@@ -1,39 +1,36 @@
-"""Putting a challenger before the gate, registering it, and moving the alias if it passes."""
+"""Registering a model with what judges its successors, and moving the alias if it passed."""
 
 from pathlib import Path
 
-from tabgraph.errors import InputError
-from tabgraph.files import atomic
-from tabgraph.io.selecting import rows_at
+import polars as pl
+
+from tabgraph.data.digest import digest_text
 from tabgraph.model.predictor import Predictor
-from tabgraph.pipeline.assemble import TrainedModel
-from tabgraph.pipeline.snapshot import Snapshot
-from tabgraph.pipeline.trained import Trained
-from tabgraph.tracking.gate import Verdict, decide
+from tabgraph.runtime.console import say
+from tabgraph.tracking.checks import Findings
+from tabgraph.tracking.gate import WAY_ON, Verdict
 from tabgraph.tracking.job import Job, Outcome
 from tabgraph.tracking.packaging import package
-from tabgraph.tracking.registry import Version
+from tabgraph.tracking.registry import PROFILE, RECORD, Version
+from tabgraph.tracking.removals import removed_keys
+from tabgraph.tracking.runs import Run
 
-_KEPT_ROWS = 20_000
+_NAMED_FAULTS = 5
 
 
-def judge_trained(job: Job, table: Snapshot, trained: Trained, accept_changes: bool) -> Verdict:
-    """A champion that cannot take tonight's rows is set aside only if the change is accepted."""
-    if isinstance(trained, TrainedModel):
-        with atomic(_next_holdout(job)) as draft:
-            rows_at(table.rows, trained.data.test.sample(_KEPT_ROWS).position).write_parquet(draft)
-    try:
-        losses = trained.losses(table, job.champion)
-    except InputError as error:
-        if not accept_changes:
-            reason = f"It cannot be compared with the champion. {error}"
-            return Verdict(False, f"{reason} If that is intended, use --accept-changes.")
-        losses = trained.losses(table, None)
-    return decide(losses, job.settings.checks.loss_tolerance)
+def stop_if_broken(job: Job, findings: Findings) -> Outcome | None:
+    """End the job if the checks found faults that were not accepted."""
+    faults = "; ".join(findings.faults[:_NAMED_FAULTS])
+    faults += f"; and {more} more" if (more := len(findings.faults[_NAMED_FAULTS:])) else ""
+    if faults and not findings.accepted:
+        return job.conclude("stopped", f"Against the champion's table, {faults}. {WAY_ON}")
+    if faults:
+        say(f"Accepted: {faults}.")
+    return None
 
 
 def publish(job: Job, model: Predictor, saved: Path, inputs: str, verdict: Verdict) -> Outcome:
-    """A rejected challenger is registered too, so that a person can overrule the gate."""
+    """Register the model, and promote it if it passed. A person may yet promote a rejected one."""
     job.run.log_metrics({f"gate_{name}": value for name, value in verdict.metrics.items()})
     job.run.log_metrics({"gate_passed": verdict.passed})
     state = "passed" if verdict.passed else "rejected"
@@ -41,8 +38,6 @@ def publish(job: Job, model: Predictor, saved: Path, inputs: str, verdict: Verdi
     champion = job.registry.champion()
     if verdict.passed and not (champion and champion.number == version.number):
         job.registry.promote(version, champion.number if champion else None)
-        if _next_holdout(job).exists():
-            _next_holdout(job).replace(job.workspace.holdout)
     if job.settings.keep_versions:
         job.registry.keep_newest(job.settings.keep_versions)
     return job.conclude(
@@ -60,5 +55,20 @@ def register(job: Job, model: Predictor, saved: Path, **tags: str) -> Version:
     return job.registry.register(job.run.id, packaged, tags)
 
 
-def _next_holdout(job: Job) -> Path:
-    return job.workspace.folder / "scratch" / job.workspace.holdout.name
+def derived(job: Job, model: Predictor, parent: Version) -> Path:
+    """Save a version's edited model, and hand on what judges its successors."""
+    job.run.log_json(parent.logged(PROFILE), PROFILE)
+    log_record(job, job.run, parent.record())
+    job.run.tag(parent=str(parent.number))
+    folder = job.workspace.scratch() / "model"
+    model.save(folder)
+    return folder
+
+
+def log_record(job: Job, run: Run, record: pl.DataFrame | None) -> None:
+    """Keep a model's losses on held-out rows with its run, less those of removed keys."""
+    if record is not None:
+        for keys in removed_keys(job.name).values():
+            record = record.filter(~pl.col("digest").is_in(pl.Series(digest_text(keys)).implode()))
+        record.write_parquet(file := job.workspace.scratch() / RECORD)
+        run.log_file(file)

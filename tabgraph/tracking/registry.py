@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
@@ -16,6 +17,8 @@ from tabgraph.tracking.runs import Run
 from tabgraph.tracking.store import artifact, client, is_missing
 
 CHAMPION = "champion"
+# What judges a version's successors is kept among its run's files.
+PROFILE, RECORD = "profile.json", "held_out.parquet"
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,12 @@ class Version:
     def folder(self) -> Path:
         """The saved model inside the MLflow model."""
         return artifact(self.run_id, "model/data/model")
+
+    def record(self) -> pl.DataFrame | None:
+        """Its losses on held-out rows, if it has kept any."""
+        if all(entry.path != RECORD for entry in client().list_artifacts(self.run_id)):
+            return None
+        return pl.read_parquet(artifact(self.run_id, RECORD).read_bytes())
 
     def logged(self, name: str) -> Any:
         """A JSON file of its run."""
@@ -101,10 +110,25 @@ class Registry:
         return _version(client().create_model_version(self.name, source, run_id, dict(tags)))
 
     def promote(self, version: Version, replaced: int | None) -> None:
-        """The alias moves in one step, after the way back has been written down."""
+        """Make a version the champion, with `replaced` as the one that a rollback returns to."""
+        self._bypass(version)  # An older version leaves its place, or the way back would loop.
         self.tag(version, replaced=str(replaced or ""))
         client().set_registered_model_alias(self.name, CHAMPION, str(version.number))
         self.tag(version, state="promoted")
+
+    def way_back(self, version: Version) -> Version | None:
+        """The champion before this one, passing over those that were rolled back."""
+        passed = {version.number}
+        while version.replaced and version.replaced not in passed:
+            passed.add((version := self.version(version.replaced)).number)
+            if not version.rolled_back:
+                return version
+        return None
+
+    def _bypass(self, version: Version) -> None:
+        for later in self.versions():
+            if later.replaced == version.number:
+                self.tag(later, replaced=str(self.version(version.number).replaced or ""))
 
     def tag(self, version: Version, **values: str) -> None:
         for name, value in values.items():
@@ -112,9 +136,7 @@ class Registry:
 
     def delete(self, version: Version) -> None:
         """Delete a version and its run's files, and leave rollbacks a way past it."""
-        for later in self.versions():
-            if later.replaced == version.number:
-                self.tag(later, replaced=str(self.version(version.number).replaced or ""))
+        self._bypass(version)
         Run(version.run_id).delete_files()
         client().delete_model_version(self.name, str(version.number))
 

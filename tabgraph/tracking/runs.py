@@ -49,15 +49,15 @@ class Run:
         client().log_batch(self.id, params=params)
         self.log_json(dict(settings), "settings.json")
 
-    def log_metrics(self, metrics: Mapping[str, float]) -> None:
-        self.log_curves({name: [value] for name, value in metrics.items()})
+    def log_metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
+        self.log_curves({name: [value] for name, value in metrics.items()}, step)
 
-    def log_curves(self, curves: Mapping[str, list[float]]) -> None:
+    def log_curves(self, curves: Mapping[str, list[float]], first_step: int = 0) -> None:
         now = int(time.time() * 1000)
         metrics = [
             Metric(_key(name), float(value), now, step)
             for name, values in curves.items()
-            for step, value in enumerate(values)
+            for step, value in enumerate(values, first_step)
             if math.isfinite(value)
         ]
         client().log_batch(self.id, metrics=metrics)

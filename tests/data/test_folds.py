@@ -9,12 +9,16 @@ from tabgraph.data.digest import digest_text
 from tabgraph.pipeline.ingest import Ingest
 from tabgraph.pipeline.steps import InProcess, Table
 
+SHARES = {"validation_share": 0.16, "test_share": 0.2}
+
 
 @pytest.fixture(scope="module")
 def ingested(tmp_path_factory):
     def run(frame, folds=1, **data):
         step = Ingest(
-            Table(rows=frame.lazy()), make_settings({"data": {"target": "y", **data}}), folds
+            Table(rows=frame.lazy()),
+            make_settings({"data": {"target": "y", **SHARES, **data}}),
+            folds,
         )
         return InProcess(tmp_path_factory.mktemp("dataset"))(step).value
 
@@ -100,10 +104,10 @@ def test_a_table_of_few_distinct_rows_has_each_on_every_split(ingested):
     assert values_by_split(ingested(frame), frame, "b") == [{"p", "q", "r"}] * 3
 
 
-def test_statistics_come_from_training_rows_alone(ingested):
+def test_statistics_come_from_no_test_row(ingested):
     frame = table(500).with_row_index("id")
     first = ingested(frame, key="id")
-    held_out = ~pl.col("id").is_in(first.fold().train.position.tolist())
+    held_out = pl.col("id").is_in(first.test.position.tolist())
     changed = frame.with_columns(
         a=pl.when(held_out).then(1e6).otherwise("a"),
         b=pl.when(held_out).then(pl.lit("z")).otherwise("b"),

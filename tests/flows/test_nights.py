@@ -148,12 +148,13 @@ def test_an_unchanged_table_is_skipped_and_a_new_partition_is_learned(nights, na
     nights.ends("Promoted")
     nights.champion_is(2)
     metrics = client().get_run(Registry(name).champion().run_id).data.metrics
-    assert metrics["gate_rows"] == metrics["test_rows"]
+    assert metrics["gate_rows"] == metrics["valid_rows"]
     assert {"gate_champion_loss", "largest_drift", "new_rows_distance"} <= set(metrics)
 
 
 def test_a_refused_night_keeps_the_champion_and_calls_the_webhook(nights, webhook, customers):
-    nights.deliver(customers(1_500).with_columns(pl.col("churned").shuffle(0)))
+    noise = [pl.col(name).shuffle(seed) + 1_000 for seed, name in enumerate(["spend", "visits"])]
+    nights.deliver(customers(3_500, 2_000).with_columns(*noise, pl.col("plan").shuffle(2)))
     assert "constant guess" in nights.ends("Rejected", code=3)
     assert "its rejection stands" in nights.ends("Rejected", code=3)
     nights.champion_is(1)

@@ -46,7 +46,7 @@ def test_a_run_is_tracked_and_its_champion_scores_new_rows(train, cli, name, cus
     assert run.data.params["gcn.epochs"] == "4.0"
     assert run.data.tags["tabgraph.data_fingerprint"]
     assert run.data.metrics["graph_recall"] > 0.98
-    logged = {"test_gcn_accuracy", "test_table2graph_accuracy", "seconds_gcn", "gate_passed"}
+    logged = {"valid_gcn_accuracy", "valid_table2graph_accuracy", "seconds_gcn", "gate_passed"}
     assert logged <= set(run.data.metrics)
     files = {entry.path for entry in client().list_artifacts(run.info.run_id)}
     assert {"model", "adjacency.parquet", "interactions.parquet", "report.html"} <= files

@@ -22,9 +22,10 @@ TABULAR = {"preset": "fast", "data": {"target": "y"}}
 def written(run, folder, **facts):
     trained, summaries = run
     facts = {"name": "sales", "state": "promoted", "reason": "It passed."} | facts
+    name = facts.pop("name")
     facts = RunFacts(summaries=summaries, **facts)
     page = FAMILIES[trained.model.family]().page(trained, facts)
-    write_report(page, facts, folder / "report.html")
+    write_report(page, name, folder / "report.html", facts)
     return (folder / "report.html").read_text(encoding="utf-8")
 
 
@@ -98,11 +99,27 @@ def test_a_browser_fetches_nothing_and_shows_markup_as_text(marked_up):
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
+def test_a_class_that_is_never_found_keeps_the_page_from_green(planned, tmp_path):
+    table = numbers(800, 2).with_columns(
+        day=pl.date(2024, 1, 1) + pl.duration(days=pl.int_range(800) // 8)
+    )
+    labels = np.where(np.arange(800) >= 790, "novel", np.where(table["column_0"] > 0, "up", "down"))
+    run = planned(table.with_columns(y=labels), TABULAR, {"model": "gcn", "data": {"time": "day"}})
+    page = written(run, tmp_path)
+    assert 'class="answer fair" id="quality"' in page
+    for expected in (
+        "No held-out row of 'novel' was found",
+        "validation rows of 2024-03-21 to 2024-04-08",
+        "800 rows of 2024-01-01 to 2024-04-09",
+    ):
+        assert expected in text_of(page)
+
+
 def test_a_regression_with_no_row_graph_and_no_test_rows(planned, tmp_path):
     table = numbers(400, 2).with_columns(y=pl.col("column_0") * 1e6)
     run = planned(table, TABULAR, {"model": "table2graph", "data": {"test_share": 0}})
     text = text_of(written(run, tmp_path))
-    for expected in ("RMSE", "Residuals", "so flatter it", "no row graph", "all 400 labelled"):
+    for expected in ("RMSE", "Residuals", "predicted before", "no row graph", "all 400 labelled"):
         assert expected in text
 
 

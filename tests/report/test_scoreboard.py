@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from tabgraph.model.comparison import Comparison
 from tabgraph.report.scoreboard import Scoreboard
 
 
@@ -39,7 +40,10 @@ def test_the_answer_follows_the_paired_differences(rows, constant, trees, answer
     random = np.random.default_rng(0)
     model, noise = random.exponential(size=rows), random.normal(0, 0.05, rows)
     rival = model + noise - noise.mean()
-    scored = board(np.arange(rows), model=model, trees=rival + trees, constant=rival + constant)
-    quality = scored.quality("log_loss", "constant", "trees", "some rows")
+    rivals, every = {"constant": rival + constant, "yardstick": rival + trees}, np.arange(rows)
+    compared = {
+        n: Comparison.of(model, theirs, np.ones(rows), every) for n, theirs in rivals.items()
+    }
+    quality = board(every, model=model, **rivals).quality("log loss", "some rows", **compared)
     assert answer in quality.answer
     assert quality.tone == tone

@@ -113,9 +113,10 @@ def test_the_champion_is_served_by_the_loader_that_it_names(store):
 
 
 def test_the_store_is_updated_rolled_back_and_purged(store, cli):
+    before = len(champion()[1].graph.rows)
     cli("update", "churn", "later.parquet")
     number, model = champion()
-    assert (number, len(model.graph.rows) > 1_500) == (5, True)
+    assert (number, len(model.graph.rows) - before) == (5, 1_000)
 
     cli("rollback", "churn")
     assert champion()[0] == 4
@@ -135,3 +136,4 @@ def test_the_next_night_replaces_the_champion_and_keeps_the_removal(store, night
     assert (outcome.state, outcome.version) == ("promoted", 5)
     assert "against the champion's" in outcome.reason
     assert not champion()[1].holds_keys(REMOVED).any()
+    assert len(champion()[1].graph.rows) == 1_995

@@ -4,18 +4,22 @@ import polars as pl
 import pytest
 
 from tabgraph.config.run import CheckSettings
-from tabgraph.tracking.checks import Profile, compare, profile
+from tabgraph.tracking.checks import Findings, Profile, compare, drift, profile
+
+
+def profiled(table):
+    return profile(table, "churned", set(table.columns), rows=len(table), distinct_rows=len(table))
 
 
 @pytest.fixture
 def against(customers):
-    table = customers(2_000).drop("id")
-    saved = json.dumps(profile(table, len(table), "churned", set(table.columns)).model_dump())
+    saved = json.dumps(profiled(customers(2_000).drop("id")).model_dump())
     assert "basic" not in saved
 
-    def findings(tonight, target="churned", **limits):
+    def findings(tonight):
         before = Profile.model_validate(json.loads(saved))
-        return compare(before, tonight, len(tonight), target, CheckSettings(**limits))
+        faults = compare(before, profiled(tonight), CheckSettings())
+        return Findings(faults=faults, drift=drift(before, tonight))
 
     return findings
 
@@ -42,10 +46,9 @@ def test_a_broken_table_is_named(against, customers, change, fault):
     assert fault in found
 
 
-def test_drift_stops_a_run_only_past_a_given_limit(against, customers):
+def test_drift_is_measured_and_is_no_fault(against, customers):
     drifted = customers(2_000).with_columns(pl.col("spend") * 2, plan=pl.lit("basic"))
     found = against(drifted)
     assert found.faults == []
     assert found.drift["visits"] == 0
     assert min(found.drift["spend"], found.drift["plan"]) > 0.5
-    assert len(against(drifted, max_drift=0.5).faults) == 2

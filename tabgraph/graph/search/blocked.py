@@ -20,9 +20,14 @@ def search_in_blocks(folder: Path, k: int, device: torch.device) -> Neighbours:
     """Each stored row's k nearest nodes of `folder/index`."""
     index = Index.load(folder / "index")
     nodes = torch.from_numpy(index.cells.ids[index.cells.ids >= 0]).long().to(device)
-    points, group, time = (
+    points, group, time, as_of = (
         torch.from_numpy(array).to(device)
-        for array in (index.cells.points, index.stored.group.view(np.int64), index.stored.time)
+        for array in (
+            index.cells.points,
+            index.stored.group.view(np.int64),
+            index.stored.time,
+            index.stored.as_of,
+        )
     )
     restricted = bool(group.any() or not time.isnan().all())
     candidates, place_of = points[nodes], torch.full((len(points),), -1, device=device)
@@ -34,7 +39,7 @@ def search_in_blocks(folder: Path, k: int, device: torch.device) -> Neighbours:
         (among_nodes,) = (place_of[span] >= 0).nonzero(as_tuple=True)
         ranks[among_nodes, place_of[span][among_nodes]] = torch.inf
         if restricted:
-            visible = may_see(group[span, None], time[span, None], group[nodes], time[nodes])
+            visible = may_see(group[span, None], as_of[span, None], group[nodes], time[nodes])
             ranks.masked_fill_(~visible, torch.inf)
         rough, places = ranks.topk(min(k + SPARE, len(nodes)), largest=False)
         distances = (candidates[places] - points[span, None]).norm(dim=2)

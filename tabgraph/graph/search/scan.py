@@ -155,9 +155,9 @@ def _visit(
                     square = _full_square(cells.points, other, queries.points, visitor)
                 if square >= squares[query, last]:
                     continue
-                group, time = origins.group[query], origins.time[query]
-                if sees_all(group, time) or may_see(
-                    group, time, stored.group[other], stored.time[other]
+                group, as_of = origins.group[query], origins.as_of[query]
+                if sees_all(group, as_of) or may_see(
+                    group, as_of, stored.group[other], stored.time[other]
                 ):
                     place = last
                     while place and squares[query, place - ONE] > square:

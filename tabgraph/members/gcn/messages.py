@@ -54,7 +54,7 @@ def _write_labels(
     (next_ids, next_distances), (stored, labels, outputs) = second_hop, stored_rows
     one = np.float32(1)
     for row in range(len(ids)):
-        itself, group, time = origins.id[row], origins.group[row], origins.time[row]
+        itself, group, as_of = origins.id[row], origins.group[row], origins.as_of[row]
         for edge in range(ids.shape[1]):
             if ids[row, edge] < 0:
                 continue
@@ -66,8 +66,8 @@ def _write_labels(
                 # The row is often its neighbour's neighbour: its own label must not come back.
                 if other < 0 or other == itself:
                     continue
-                if sees_all(group, time) or may_see(
-                    group, time, stored.group[other], stored.time[other]
+                if sees_all(group, as_of) or may_see(
+                    group, as_of, stored.group[other], stored.time[other]
                 ):
                     weight = one / (one + scale * next_distances[row, edge, slot]) ** 2
                     _add_label(around, labels[other], weight)

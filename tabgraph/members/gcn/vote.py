@@ -5,7 +5,6 @@ import torch
 from torch import Tensor, nn
 
 from tabgraph.config.models import GcnSettings
-from tabgraph.data.rows import Rows
 from tabgraph.data.task import Task
 from tabgraph.graph.metric import SHARPNESS
 from tabgraph.graph.rowgraph import RowGraph
@@ -44,7 +43,7 @@ class VoteGcn(RowNetwork):
             self.head = StackedLinear(ensemble, width // 2 or 1, shape.outputs)
             self.vote_weight = nn.Parameter(torch.full((ensemble, 1, 1), 0.5))
 
-    def adapt(self, rows: Rows, knots: dict[int, np.ndarray], graph: RowGraph | None) -> None:
+    def adapt(self, knots: dict[int, np.ndarray], graph: RowGraph | None) -> None:
         self.embedding.place_knots(knots)
         if graph:
             self.vote.adapt(graph)

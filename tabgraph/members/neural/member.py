@@ -1,25 +1,27 @@
 """A neural network as a member: sizing it, training it, and its form on disk."""
 
+import copy
 from abc import abstractmethod
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from safetensors.torch import load_file, save
 
-from tabgraph.config.models import TrainingSettings
+from tabgraph.config.models import NetworkSettings
 from tabgraph.data.rows import subset
 from tabgraph.data.task import Task
 from tabgraph.files import read_json, write_json
 from tabgraph.members.base import Batch, Member, Training
-from tabgraph.members.blend import fit_weights
 from tabgraph.members.neural.layers import choose_knots
+from tabgraph.members.neural.lessons import Lessons, calibrated_loss
 from tabgraph.members.neural.network import Network, Shape
 from tabgraph.members.neural.thinning import thin
 from tabgraph.members.neural.training import seeded, train
 from tabgraph.runtime.hardware import choose_device
 
-S = TypeVar("S", bound=TrainingSettings)
+S = TypeVar("S", bound=NetworkSettings)
 
 VALIDATED_ROWS = 16_384
 TABLE_SIZES = [100, 1_000, 5_000, 30_000, 400_000, 5_000_000]
@@ -28,14 +30,14 @@ TABLE_SIZES = [100, 1_000, 5_000, 30_000, 400_000, 5_000_000]
 class NeuralMember(Member):
     """A subclass says how its network is sized and built."""
 
-    settings_type: ClassVar[type[TrainingSettings]]
+    settings_type: ClassVar[type[NetworkSettings]]
 
     def __init__(self, network: Network) -> None:
         self.network = network
 
     @classmethod
     @abstractmethod
-    def sized(cls, training: Training, rows: int) -> TrainingSettings:
+    def sized(cls, training: Training, rows: int) -> NetworkSettings:
         """Its settings, with those that the user left open chosen for so many training rows."""
 
     @classmethod
@@ -52,28 +54,34 @@ class NeuralMember(Member):
         task = fold.encoder.task
         examples, rows = thin(fold.train, task.classes, seed)
         network = cls._untrained(training, examples).to(choose_device(training.settings.device))
-        sampled = graph and graph.sampled(network.fanout)
+        lessons = Lessons.of(rows, network, training)
         kept, held_out = thin(fold.valid, task.classes, seed)
         valid = Batch.of_new(held_out[subset(kept, VALIDATED_ROWS)], graph)
-
-        def validate(candidate: Network) -> float:
-            # After calibration, which would mend mere overconfidence.
-            heads, prior = candidate.heads(valid), np.array(candidate.prior)
-            return fit_weights(task, heads, valid.rows.target, valid.rows.weight, prior)[1]
-
+        timed = bool(fold.encoder.timeline and len(kept))
         curves = train(
             network,
             examples,
             network.settings,
-            batch_loss=lambda positions: network.loss(Batch.of_stored(rows, positions, sampled)),
-            validate=validate,
+            batch_loss=partial(lessons.loss, network),
+            validate=partial(calibrated_loss, valid, timed),
             seed=seed,
             checkpoint=training.folder and training.folder / "checkpoint.pt",
-            seconds=training.seconds,
+            seconds=training.seconds * (0.8 if timed else 1),
             progress=training.progress,
         )
         training.curves.update(curves)
+        if timed:
+            network = lessons.with_best_recency(network, examples, valid, len(kept))
         return cls(network)
+
+    def refit(self, training: Training, fresh: np.ndarray) -> Self:
+        examples, rows = thin(
+            training.fold.train, self.network.task.classes, training.settings.seed
+        )
+        lessons = Lessons.of(rows, self.network, training)
+        member = copy.copy(self)
+        member.network = lessons.caught_up(self.network, examples, fresh)
+        return member
 
     def predict(self, batch: Batch) -> np.ndarray:
         return self.network.heads(batch)
@@ -97,7 +105,7 @@ class NeuralMember(Member):
     @classmethod
     def _untrained(cls, training: Training, examples: np.ndarray) -> Network:
         encoder, rows, graph = training.fold.encoder, training.fold.train, training.graph
-        knots = choose_knots(rows.numbers[subset(examples, 50_000)], ~encoder.is_from_text)
+        knots = choose_knots(rows.numbers[subset(examples, 50_000)], encoder.is_curved)
         columns = np.append(encoder.number_columns, encoder.code_columns)
         shape = Shape(
             rows=len(examples),
@@ -111,7 +119,8 @@ class NeuralMember(Member):
         )
         with seeded(training.settings.seed):
             network = cls.build(shape, cls.sized(training, len(examples)), encoder.task)
-        network.adapt(rows, knots, graph)
+        network.adapt(knots, graph)
+        network.count_labels(rows)
         return network
 
 

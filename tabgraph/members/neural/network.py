@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tabgraph.config.models import TrainingSettings
+from tabgraph.config.models import NetworkSettings
 from tabgraph.config.section import Section
 from tabgraph.data.rows import Rows, spans
 from tabgraph.data.task import Task
@@ -41,14 +41,17 @@ class Network(nn.Module, ABC):
     chunk: ClassVar[int] = 1_024  # rows at a time; small enough to stay in the cache
     prior: tuple[float, ...] = (1.0,)  # each head's weight before validation rows are seen
     fanout = 0  # the edges that are drawn for a row in training
-    settings: TrainingSettings
+    settings: NetworkSettings
 
     def __init__(self, shape: Shape, task: Task) -> None:
         super().__init__()
         self.shape, self.task = shape, task
 
-    def adapt(self, rows: Rows, knots: dict[int, np.ndarray], graph: RowGraph | None) -> None:
+    def adapt(self, knots: dict[int, np.ndarray], graph: RowGraph | None) -> None:
         """Set what is measured from the training rows, and not learned by gradient."""
+
+    def count_labels(self, rows: Rows) -> None:
+        """Set what is counted from the training rows' labels."""
 
     @abstractmethod
     def forward(self, batch: Batch) -> Output: ...

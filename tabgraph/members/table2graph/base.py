@@ -50,7 +50,7 @@ class ColumnNetwork(Network):
         self.graph = ColumnGraph(self.size, COLUMN_EMBEDDING, settings.graph == "learned")
         self.register_buffer("adjacency", self.graph().detach())
 
-    def adapt(self, rows: Rows, knots: dict[int, np.ndarray], graph: RowGraph | None) -> None:
+    def adapt(self, knots: dict[int, np.ndarray], graph: RowGraph | None) -> None:
         self.embedding.place_knots(knots)
 
     def train(self, mode: bool = True) -> "ColumnNetwork":

@@ -1,6 +1,5 @@
 """The default Table2Graph, whose graph is taught which columns really interact."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import softsign
@@ -8,7 +7,6 @@ from torch.nn.functional import softsign
 from tabgraph.config.models import Table2GraphSettings
 from tabgraph.data.rows import Rows
 from tabgraph.data.task import Task
-from tabgraph.graph.rowgraph import RowGraph
 from tabgraph.members.neural.layers import Dropout, StackedLinear, perceptrons
 from tabgraph.members.neural.losses import link_reward_loss
 from tabgraph.members.neural.network import Output, Shape
@@ -40,8 +38,7 @@ class GatedTable2Graph(ColumnNetwork):
         self.register_buffer("rewards", torch.zeros(size, size))
         self.register_buffer("probed", torch.zeros(size, size, dtype=torch.long))
 
-    def adapt(self, rows: Rows, knots: dict[int, np.ndarray], graph: RowGraph | None) -> None:
-        super().adapt(rows, knots, graph)
+    def count_labels(self, rows: Rows) -> None:
         self.rates.count(rows)
 
     def nodes(self, rows: Rows) -> Tensor:

@@ -40,7 +40,7 @@ class CategoryRates(nn.Module):
             self.time_cuts = np.quantile(rows.time, np.arange(1, FOLDS) / FOLDS)
         target = self.task.vectors(rows.target)[:, : self.measures]
         centred = (target - target.mean(0)) / (target.std(0) + 0.1)
-        cells = (rows.codes + self.offsets + levels * self._folds(rows)[:, None]).ravel()
+        cells = (rows.codes + self.offsets + levels * self._folds(rows, rows.time)[:, None]).ravel()
         totals = np.stack(
             [
                 np.bincount(cells, values.repeat(len(self.offsets)), FOLDS * levels)
@@ -55,15 +55,17 @@ class CategoryRates(nn.Module):
         """(categories, rows, width)."""
         index = torch.from_numpy(rows.codes + self.offsets).T
         if self.training and len(self.by_fold):
-            rates = self.by_fold[torch.from_numpy(self._folds(rows)), index].to(self.rates.device)
+            rates = self.by_fold[torch.from_numpy(self._folds(rows, rows.as_of)), index].to(
+                self.rates.device
+            )
         else:
             rates = self.rates[index]
         return rates @ self.weight
 
-    def _folds(self, rows: Rows) -> np.ndarray:
+    def _folds(self, rows: Rows, time: np.ndarray) -> np.ndarray:
         if len(self.time_cuts):
-            return np.searchsorted(self.time_cuts, rows.time)
-        return (np.where(rows.group > 0, rows.group, rows.digest) % FOLDS).astype(np.int64)
+            return np.searchsorted(self.time_cuts, time)
+        return (rows.units % FOLDS).astype(np.int64)
 
     def _smoothed(self, totals: np.ndarray) -> Tensor:
         counts, sums = totals[..., :1], totals[..., 1:]
