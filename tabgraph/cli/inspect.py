@@ -1,5 +1,6 @@
 """`tabgraph inspect`: how each column of a table is read and used."""
 
+import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -37,15 +38,16 @@ def inspect(
 
     data = {"target": target, "task": task, "key": key, "group": group, "time": time}
     settings = settings_from(config, assignments, data=data)
-    rows, schema = scan_with_schema(table, settings.read, settings.data)
-    height, width = rows.select(pl.len()).collect().item(), len(schema.all_columns)
-    sample = rows.gather_every(-(-height * width // SHOWN_CELLS)).collect()
-    target_use, notes = "", []
-    if schema.target:
-        labels = rows.select(pl.nth(schema.target_position)).collect().to_series()
-        found = infer_target(labels, settings.data)
-        target_use = f"target: {f'{len(found.labels)} classes' if found.labels else 'regression'}"
-        notes = table_notes(sample, schema, found)
+    with tempfile.TemporaryDirectory(prefix="tabgraph-") as scratch:
+        rows, schema = scan_with_schema(table, settings.read, settings.data, Path(scratch))
+        height, width = rows.select(pl.len()).collect().item(), len(schema.all_columns)
+        sample = rows.gather_every(-(-height * width // SHOWN_CELLS)).collect()
+        target_use, notes = "", []
+        if schema.target:
+            labels = rows.select(pl.nth(schema.target_position)).collect().to_series()
+            found = infer_target(labels, settings.data)
+            task_words = f"{len(found.labels)} classes" if found.labels else "regression"
+            target_use, notes = f"target: {task_words}", table_notes(sample, schema, found)
 
     lines = [("Column", "Read as", "Used as", "Missing", "Examples")] + [
         (
@@ -73,6 +75,7 @@ def _read_as(column: "Column", values: "pl.Series") -> str:
         "decimal comma": spelling.decimal == "," and spelling.type == "number",
         "day first": spelling.day_first is True,
         "month first": spelling.day_first is False,
+        "year first": spelling.year_first,
         f"in {spelling.unit}": spelling.unit,
     }
     return ", ".join([dtype.base_type().__name__, *(words for words, on in details.items() if on)])

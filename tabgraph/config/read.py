@@ -18,10 +18,12 @@ class ReadSettings(Section):
     header: bool | None = None
     names: tuple[str, ...] = ()
     skip_lines: tuple[int, ...] = ()
+    check_totals: bool = True
     sheet: str | None = None
     missing: tuple[str, ...] = ()
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
+    year_first: bool | None = None  # of dates such as 23-01-05
 
     @field_validator("encoding")
     @classmethod

@@ -1,7 +1,9 @@
 """The numbers and categories that each kind of column gives, row by row."""
 
+import re
 from collections.abc import Sequence
 from typing import Literal
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -9,11 +11,21 @@ import polars as pl
 from tabgraph.config.data import Kind
 from tabgraph.config.section import Section
 from tabgraph.data.values.spelling import Spelling
-from tabgraph.data.values.text import TRUTH, VALUE, apply, as_text, canonical_text, folded_text
+from tabgraph.data.values.text import (
+    TRUTH,
+    VALUE,
+    CellError,
+    apply,
+    as_text,
+    canonical_text,
+    folded_text,
+    without_final_zeros,
+)
 from tabgraph.errors import InputError
 
 Role = Literal["feature", "key", "group", "time", "weight"]
 WORD_BUCKETS = 16
+CHARACTER_BUCKETS = 64
 CHARACTERS_READ = 5_000
 _DAY = 86_400
 _WIDTHS = {"number": 1, "boolean": 1, "date": 5, "datetime": 8, "time": 3, "text": 2 + WORD_BUCKETS}
@@ -27,10 +39,15 @@ class Column(Section):
     digits: int = 0  # of a code with leading zeros, which a number that stands for it has lost
     reason: str = ""  # why the column is left out
     optional: bool = False  # whether a table to predict may lack it
+    keeps_na: bool = False  # whether NA is one of its categories
+    numeric_levels: bool = False  # whether its categories are numbers, so that 0.10 is 0.1
+    unspaced: bool = False  # whether its text has no spaces between words, as in Chinese
 
     @property
     def width(self) -> int:
         """How many numbers it gives. The time that splits the rows gives no trend."""
+        if self.kind == "text" and self.unspaced:
+            return 2 + CHARACTER_BUCKETS
         return _WIDTHS.get(self.kind, 0) - (
             self.role == "time" and self.kind in ("date", "datetime")
         )
@@ -39,6 +56,10 @@ class Column(Section):
     def is_category(self) -> bool:
         return self.kind in ("category", "code")
 
+    @property
+    def is_id(self) -> bool:
+        return self.kind == "id" or self.role == "group"
+
     def numbers(self, series: pl.Series) -> np.ndarray:
         """An array of shape (width, rows), or (rows,) for a single number."""
         if self.kind == "number":
@@ -46,7 +67,7 @@ class Column(Section):
         if self.kind == "boolean":
             return _truths(series)
         if self.kind == "text":
-            return _word_features(series)
+            return _word_features(series, self.unspaced)
         seconds = self.values(series)
         if self.kind == "time":
             return np.array(_clock_features(seconds))
@@ -98,6 +119,13 @@ def category_texts(columns: Sequence[Column], given: Sequence[pl.Series]) -> pl.
     for i, column in enumerate(columns):
         if column.kind == "code":
             texts[i] = canonical_text(texts[i])
+        if column.keeps_na and "NA" not in column.spelling.missing:
+            is_na = VALUE.str.strip_chars() == "NA"
+            texts[i] = apply(
+                pl.when(is_na).then(pl.lit("na")).otherwise(texts[i]), _texts(given[i])
+            )
+        if column.numeric_levels:
+            texts[i] = without_final_zeros(texts[i])
         if column.digits:
             padded = pl.when(VALUE.str.contains("^[0-9]+$")).then(VALUE.str.zfill(column.digits))
             texts[i] = apply(padded.otherwise(VALUE), texts[i])
@@ -105,6 +133,20 @@ def category_texts(columns: Sequence[Column], given: Sequence[pl.Series]) -> pl.
             absent = folded_text(pl.Series(words)).drop_nulls().to_list()
             texts[i] = apply(pl.when(~VALUE.is_in([*words, *absent])).then(VALUE), texts[i])
     return pl.DataFrame([text.alias(c.name) for text, c in zip(texts, columns, strict=True)])
+
+
+def check_exact(series: pl.Series, is_id: bool = True) -> None:
+    """Refuse ids or categories whose last digits were lost to a float or a spreadsheet."""
+    if series.dtype in (pl.Float32, pl.Float64):
+        limit = 2.0 ** (24 if series.dtype == pl.Float32 else 53)
+        rounded = VALUE.is_finite() & (VALUE.abs() >= limit)
+    elif is_id and series.dtype == pl.String:
+        rounded = VALUE.str.contains(r"^[0-9]([.,][0-9]+)?[eE]\+[1-9][0-9]$")
+    else:
+        return
+    if len(lost := apply(VALUE.filter(rounded), series)):
+        problem = "an id that has lost its last digits. Save or load the column as text or integers"
+        raise CellError(series.name, str(lost[0]), problem)
 
 
 def _texts(series: pl.Series) -> pl.Series:
@@ -120,8 +162,8 @@ def _truths(series: pl.Series) -> np.ndarray:
         return as_floats(series)
     texts = _texts(series)
     if len(texts) < 100:
-        words = ((text or "").strip().lower().removesuffix(".0") for text in texts.to_list())
-        return np.array([TRUTH.get(word, np.nan) for word in words])
+        words = (re.sub(r"^(\d)\.0$", r"\1", (text or "").strip()) for text in texts.to_list())
+        return np.array([TRUTH.get(normalize("NFKC", word).lower(), np.nan) for word in words])
     truths = VALUE.replace_strict(TRUTH, default=None, return_dtype=pl.Float64)
     return apply(truths, folded_text(texts)).to_numpy()
 
@@ -144,15 +186,16 @@ def _on_circle(turns: np.ndarray) -> list[np.ndarray]:
     return [np.sin(angle).round(9), np.cos(angle).round(9)]
 
 
-def _word_features(series: pl.Series) -> np.ndarray:
+def _word_features(series: pl.Series, unspaced: bool) -> np.ndarray:
     """Length, word count, and a signed hash of the words: a random projection of their counts."""
     from sklearn.feature_extraction.text import HashingVectorizer
 
     texts = folded_text(apply(VALUE.str.head(CHARACTERS_READ), _texts(series))).alias("text")
-    features = np.empty((2 + WORD_BUCKETS, len(texts)))
+    analyzer, buckets = ("char", CHARACTER_BUCKETS) if unspaced else ("word", WORD_BUCKETS)
+    features = np.empty((2 + buckets, len(texts)))
     features[0] = np.log1p(texts.str.len_chars().to_numpy().astype(float))
     features[1] = np.log1p(texts.str.count_matches(r"\S+").to_numpy().astype(float))
     if len(texts):
-        words = HashingVectorizer(n_features=WORD_BUCKETS, lowercase=False)
+        words = HashingVectorizer(n_features=buckets, lowercase=False, analyzer=analyzer)
         features[2:] = words.transform(texts.fill_null("").to_list()).toarray().T
     return features

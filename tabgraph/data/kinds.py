@@ -3,16 +3,30 @@
 import re
 from collections.abc import Mapping
 
+import numpy as np
 import polars as pl
 
 from tabgraph.config.data import Kind
 from tabgraph.data.features import Column, Role
-from tabgraph.data.values.spelling import Spelling, check_lengths
-from tabgraph.data.values.text import are_booleans, as_text, case_matters, folded_text
+from tabgraph.data.values.spelling import Spelling
+from tabgraph.data.values.text import (
+    are_booleans,
+    as_text,
+    case_matters,
+    check_lengths,
+    folded_text,
+    na_is_code,
+    without_final_zeros,
+)
 
 SAMPLE_ROWS = 10_000
 FEWEST_IDS = 20
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(u?uid|id))$|[a-z]I[dD]$|(?i:^id[\W_])|^Unnamed: 0$")
+_INDEX_NAME = re.compile(
+    r"(?i)column_1|#|index|(row|serial|s|sr|sl)?[\W_]*(no|nr|num|number|names?)?\.?"
+)
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _ARRAY_NAME = re.compile(r"x\d*", re.IGNORECASE)
 _SPELT_KINDS: dict[str, Kind] = {
     "integer": "number",
@@ -21,6 +35,7 @@ _SPELT_KINDS: dict[str, Kind] = {
     "date": "date",
     "datetime": "datetime",
     "time": "time",
+    "duration": "number",
 }
 _SPELLINGS = {kind: Spelling.model_validate({"type": kind}) for kind in _SPELT_KINDS}
 
@@ -30,6 +45,7 @@ def infer_columns(
     spellings: Mapping[str, Spelling],
     kinds: Mapping[str, Kind],
     roles: Mapping[str, Role],
+    target: str | None = None,
 ) -> list[Column]:
     """Describe every column. `kinds` and `roles` are the user's choices."""
     sample = table.head(SAMPLE_ROWS).collect()
@@ -42,10 +58,19 @@ def infer_columns(
             column = _with_role(column, roles[name])
         elif name in kinds:
             column = _with_kind(column, kinds[name])
+        elif _PANDAS_INDEX.fullmatch(name):
+            column = Column(name=name, kind="ignored", reason="it is the index of a pandas frame")
         elif column.kind == "category":
             column = _by_words(column, series)
         elif column.kind == "number" and (not columns or _ID_NAME.search(name)):
             column = _by_integers(column, series)
+        if column.reason and column.kind == "id" and target:
+            column = _unless_telling(column, series, sample[target])
+        if column.kind == "category":
+            column = _with_levels(column, series)
+        elif column.kind == "text":
+            unspaced = _is_unspaced(as_text(series).alias("text").drop_nulls())
+            column = column.model_copy(update={"unspaced": unspaced})
         columns.append(column)
     if len(sample) == SAMPLE_ROWS:
         columns = _confirmed(table, columns, {*kinds, *roles})
@@ -64,6 +89,9 @@ def _by_type(series: pl.Series, spelling: Spelling | None) -> Column:
         )
     number = dtype.is_numeric() or dtype == pl.Duration
     kind = _SPELT_KINDS.get("number" if number else dtype.base_type().__name__.lower())
+    if isinstance(dtype, pl.Datetime):
+        spelling = Spelling(type="datetime", zoned=dtype.time_zone is not None)
+        return Column(name=name, kind="datetime", spelling=spelling)
     if kind:
         return Column(name=name, kind=kind, spelling=_SPELLINGS[kind])
     return Column(name=name, kind="category", spelling=Spelling(type="text"))
@@ -112,7 +140,7 @@ def _by_words(column: Column, series: pl.Series) -> Column:
             folded.str.len_chars().to_numpy(),
         )
         share = len(spellings) / len(texts)
-        if lengths.max() > 200 and share > 0.5:
+        if (lengths.max() > 200 or _is_unspaced(folded)) and share > 0.5:
             return _with_kind(column, "text")
         if share >= 0.95 and (spaces.mean() < 0.5 or _ID_NAME.search(column.name)):
             return _as_id(column)
@@ -125,6 +153,54 @@ def _by_words(column: Column, series: pl.Series) -> Column:
         if len(widths) == 1:
             return column.model_copy(update={"digits": widths.item()})
     return column
+
+
+def _is_unspaced(texts: pl.Series) -> bool:
+    """Whether texts are longer than names, in a script that puts no spaces between words."""
+    return texts.str.count_matches(_UNSPACED).sum() >= 6 * len(texts) > 0
+
+
+def _with_levels(column: Column, series: pl.Series) -> Column:
+    """Note which spellings of a category are one: 0.10 and 0.1 are, and NA and a gap may not be."""
+    levels = as_text(series).alias("level").drop_nulls().unique()
+    folded = folded_text(levels).drop_nulls().unique()
+    numbers = folded.str.contains(r"^-?[0-9]+(\.[0-9]+)?$").all() and not column.digits
+    found = {
+        "keeps_na": column.spelling.na_is_code
+        or (series.dtype != pl.String and na_is_code(levels)),
+        "numeric_levels": numbers and without_final_zeros(folded).n_unique() == len(folded) > 0,
+    }
+    return column.model_copy(update=found)
+
+
+def _unless_telling(column: Column, series: pl.Series, target: pl.Series) -> Column:
+    """Make a feature of a counter or of distinct words, if they go with the target.
+
+    Not if the name says id, or if the table is sorted by its target: that would be a leak.
+    """
+    named = _ID_NAME.search(column.name) or _INDEX_NAME.fullmatch(column.name)
+    if named or target.dtype.is_nested() or target.dtype == pl.Object:
+        return column
+    target, known = target.alias("y"), target.is_not_null()
+    y = target.filter(known)
+    if len(y) < FEWEST_IDS or _is_sorted(y):
+        return column
+    feature = _with_kind(column, "number" if column.spelling.dtype.is_numeric() else "text")
+    x = np.nan_to_num(feature.numbers(series.alias("x").filter(known)))
+    # A trend or a bend in a counter; the words of a text, and not its length.
+    x = np.array([x, np.abs(x - x.mean())]) if feature.kind == "number" else x[2:]
+    outcomes = (
+        [y.rank()] if y.dtype.is_numeric() else [y == v for v in y.value_counts(sort=True)["y"][:5]]
+    )
+    with np.errstate(all="ignore"):
+        correlations = np.corrcoef(x, np.array(outcomes, float))[: len(x), len(x) :]
+    return feature if (np.abs(correlations) * np.sqrt(len(y)) > 4.5).any() else column
+
+
+def _is_sorted(y: pl.Series) -> bool:
+    if y.dtype.is_numeric() and (y.is_sorted() or y.is_sorted(descending=True)):
+        return True
+    return y.rle_id().n_unique() == y.n_unique() < len(y) / 2
 
 
 def _as_id(column: Column) -> Column:

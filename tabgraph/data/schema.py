@@ -13,9 +13,10 @@ from tabgraph.config.data import DataSettings, Kind
 from tabgraph.config.read import ReadSettings
 from tabgraph.config.section import Section
 from tabgraph.data.digest import digest_columns
-from tabgraph.data.features import Column, Role, as_floats, category_texts
+from tabgraph.data.features import Column, Role, as_floats, category_texts, check_exact
 from tabgraph.data.kinds import infer_columns
 from tabgraph.data.names import check_width, listed, require, respellings
+from tabgraph.data.values.rules import mixed_zones, needs_tally
 from tabgraph.data.values.spelling import Spelling, typed
 from tabgraph.data.values.survey import survey
 from tabgraph.data.values.text import as_text, canonical_text
@@ -101,6 +102,10 @@ class Schema(Section):
         given = {series.name: series for series in frame.get_columns()}
         if not all(name in given for name in self.inputs):
             given = {series.name: series for series in self.matched(frame).get_columns()}
+        given |= self._measures([given[name] for name in self.inputs])
+        for column in self.columns:
+            if column.name in given and (column.is_category or column.is_id):
+                check_exact(given[column.name], is_id=column.is_id)
         # Filled column by column, so each is one contiguous copy.
         numbers = np.empty((len(self.number_columns), frame.height))
         for column, start, end in self._slots:
@@ -128,12 +133,34 @@ class Schema(Section):
     def typed(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Any of the columns, with their text read as numbers and dates as in training."""
         renames = respellings(frame.columns, (column.name for column in self.all_columns))
-        return typed(frame.rename(renames), self.spellings)
+        frame = frame.rename(renames)
+        return typed(
+            frame.with_columns(self._measures(frame.get_columns()).values()), self.spellings
+        )
 
     def times(self, frame: pl.DataFrame) -> np.ndarray:
         """`time_values` of the time column, read by its saved spelling."""
         column = next(column for column in self.columns if column.role == "time")
         return time_values(self.typed(frame[column.name].to_frame()).to_series())
+
+    def _measures(self, columns: list[pl.Series]) -> dict[str, pl.Series]:
+        """Read the text among these columns of numbers and dates, by the rules for a file."""
+        values, doubtful = {}, {}
+        for series in columns:
+            spelling, dtype = self.spellings.get(series.name), series.dtype
+            if not (spelling and needs_tally(spelling)):
+                continue
+            if isinstance(dtype, pl.Datetime) and spelling.zoned == (dtype.time_zone is None):
+                raise mixed_zones(series.name, spelling.zoned)
+            if dtype in (pl.String, pl.Categorical, pl.Enum):
+                values[series.name] = spelling.read_plain(series := as_text(series))
+                if values[series.name].null_count() > series.null_count():
+                    doubtful[series.name] = series
+        if doubtful:
+            plan = {name: self.spellings[name] for name in doubtful}
+            spellings = survey(pl.LazyFrame(doubtful), plan, ReadSettings())
+            values |= {name: spellings[name].read(series) for name, series in doubtful.items()}
+        return values
 
     @cached_property
     def _reported_absent(self) -> set[str]:
@@ -159,15 +186,15 @@ def infer_schema(
     check_names(names, data)
     kinds, spellings = chosen_kinds(data), dict(spellings or {})
     unread = {n: kinds.get(n) for n in names if n not in spellings and n != data.target}
-    spellings |= survey(table, unread, read or ReadSettings())
+    spellings |= survey(table, unread, read := read or ReadSettings())
     roles = _roles(data)
     if data.target:
         kinds[data.target] = "ignored"
-    columns = infer_columns(table, spellings, kinds, roles)
+    columns = infer_columns(table, spellings, kinds, roles, data.target)
     target, position = None, 0
     if data.target:
         position = names.index(data.target)
-        spelling = spellings.get(data.target, Spelling(type="verbatim"))
+        spelling = spellings.get(data.target, Spelling(type="verbatim", missing=read.missing))
         target = columns.pop(position).model_copy(update={"spelling": spelling})
     schema = Schema(
         columns=tuple(columns),

@@ -12,11 +12,12 @@ from tabgraph.config.read import ReadSettings
 from tabgraph.config.section import Section
 from tabgraph.data.features import as_floats
 from tabgraph.data.names import listed
-from tabgraph.data.values.spelling import CellError, Spelling
+from tabgraph.data.values.spelling import Spelling
 from tabgraph.data.values.survey import survey
 from tabgraph.data.values.text import (
     MISSING,
     TRUTH,
+    CellError,
     are_booleans,
     as_text,
     canonical_text,
@@ -37,6 +38,7 @@ class Target(Section):
     labels: tuple[bool | int | float | str, ...] = ()
     notes: tuple[str, ...] = ()
     exact: bool = False  # whether labels that differ only in letter case are different classes
+    verbatim: bool = False  # whether labels are taken as given, with no spelling merged or missing
     missing_codes: tuple[float, ...] = ()
     spelling: Spelling = Spelling(type="number")
 
@@ -48,7 +50,7 @@ class Target(Section):
         distinct = series.drop_nulls().unique()
         if distinct.is_empty():
             return np.full(len(series), np.nan)
-        indexes = [self._indexes.get(key) for key in _keys(distinct, self.exact)]
+        indexes = [self._indexes.get(key) for key in self._keys(distinct)]
         coded = series.replace_strict(distinct, indexes, default=None, return_dtype=pl.Float64)
         return coded.to_numpy(writable=True)
 
@@ -56,9 +58,12 @@ class Target(Section):
         labels = pl.Series(self.labels).gather(np.asarray(indexes, np.int64))
         return labels.alias(self.name)
 
+    def _keys(self, labels: pl.Series) -> list[str | None]:
+        return as_text(labels).to_list() if self.verbatim else _keys(labels, self.exact)
+
     @cached_property
     def _indexes(self) -> dict[str | None, int]:
-        keys = _keys(pl.Series(self.labels), self.exact)
+        keys = self._keys(pl.Series(self.labels))
         indexes = {key: index for index, key in enumerate(keys)}
         if len(keys) == 2 and are_booleans(map(str, keys)):
             by_truth = {TRUTH[str(key)]: index for key, index in indexes.items()}
@@ -71,6 +76,8 @@ def infer_target(series: pl.Series, data: DataSettings) -> Target:
     name, codes = series.name, data.missing_codes or ()
     if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Object):
         raise InputError(f"The target {name!r} must hold numbers or labels, not {series.dtype}.")
+    if series.dtype == pl.Enum and data.task == "classification":
+        return _given_classes(series)
     series, kind = _plain(series), data.kinds.get(name)
     task = data.task or ("classification" if kind in ("category", "code", "boolean") else None)
     spelling = Spelling(type="number")
@@ -132,6 +139,14 @@ def _task(distinct: np.ndarray, counts: np.ndarray) -> Task:
     balanced = 10 <= counts.min() >= counts.max() / 2
     classes = len(distinct) == 2 or (whole and (few or (numbered and balanced)))
     return "classification" if classes else "regression"
+
+
+def _given_classes(series: pl.Series) -> Target:
+    """The values of an Enum are classes by declaration."""
+    labels = sorted(_plain(series).drop_nulls().unique())
+    _check_varies(series.name, labels)
+    _check_classes(series.name, len(labels))
+    return Target(name=series.name, task="classification", labels=tuple(labels), verbatim=True)
 
 
 def _classes(

@@ -30,6 +30,10 @@ def training_table(X: Any, y: Any, weight: Any, task: Task) -> tuple[pl.DataFram
         if (values % 1 != 0).any() and values.is_finite().all():
             raise InputError("Unknown label type: continuous. TabGraphRegressor predicts numbers.")
     name = _target_name(features, y, labels)
+    if task == "classification" and labels.dtype in (pl.String, pl.Categorical):
+        # As an Enum, each label is a class as it is given: neither merged nor taken for missing.
+        labels = labels.cast(pl.String).replace("", None)
+        labels = labels.cast(pl.Enum(labels.drop_nulls().unique().sort()))
     table = features.hstack([labels.alias(name)])
     if weight is not None:
         if WEIGHT in table.columns:

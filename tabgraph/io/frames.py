@@ -1,8 +1,12 @@
 """The one gate for tables in memory: polars, pandas, numpy and lists."""
 
+import math
 import numbers
+import re
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -12,6 +16,8 @@ import pyarrow as pa
 from tabgraph.data.names import check_width, listed
 from tabgraph.errors import InputError
 
+_MOST_SPARSE_CELLS = 500_000_000
+
 
 class CellTypeError(InputError, TypeError):
     """A cell that is no single value, for which scikit-learn expects a TypeError."""
@@ -19,6 +25,29 @@ class CellTypeError(InputError, TypeError):
 
 def to_frame(X: Any) -> pl.DataFrame:
     """X as a polars frame. The columns of an array are named x0, x1, ..."""
+    frame = _as_frame(X)
+    return with_bytes_as_text(frame.lazy()).collect() if pl.Binary in frame.dtypes else frame
+
+
+def with_bytes_as_text(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """Turn each column of bytes into text, if its first values are UTF-8 or else UUIDs."""
+    for position, dtype in enumerate(rows.collect_schema().dtypes()):
+        if dtype == pl.Binary:
+            column = pl.nth(position)
+            first = rows.select(column).drop_nulls().head(1_000).collect().to_series().to_list()
+            if all(
+                cell.decode(errors="replace").encode() == cell and 0 not in cell for cell in first
+            ):
+                rows = rows.with_columns(column.cast(pl.String))
+            elif all(len(cell) == 16 for cell in first):
+                groups = column.bin.encode("hex").str.replace(
+                    "(.{8})" + "(.{4})" * 3, "$1-$2-$3-$4-"
+                )
+                rows = rows.with_columns(groups)
+    return rows
+
+
+def _as_frame(X: Any) -> pl.DataFrame:
     if isinstance(X, pl.LazyFrame):
         return X.collect()
     if isinstance(X, pl.DataFrame):
@@ -26,7 +55,9 @@ def to_frame(X: Any) -> pl.DataFrame:
     if isinstance(X, pa.Table):
         return pl.DataFrame(X)
     if hasattr(X, "tocsr"):
-        raise InputError("Sparse data is not supported: pass a dense table, such as X.toarray().")
+        if math.prod(X.shape) > _MOST_SPARSE_CELLS:
+            raise InputError(f"A sparse matrix of shape {X.shape} is too large to make dense.")
+        X = X.toarray()
     if isinstance(X, Mapping):
         return _from_columns(list(X), list(X.values()))
     if hasattr(X, "iloc") and X.ndim == 2:
@@ -68,7 +99,7 @@ def to_series(name: str, values: Any) -> pl.Series:
     if array.dtype.kind == "S":
         array = np.strings.decode(array)
     if array.dtype.kind == "O":
-        return _from_objects(name, array.tolist())
+        return from_cells(name, array.tolist())
     if array.dtype.kind in "mM":
         array = array.astype(f"{array.dtype.kind}8[us]")
     elif array.dtype.kind == "f" and array.dtype.itemsize not in (4, 8):
@@ -100,15 +131,22 @@ def _from_pandas_extension(name: str, values: Any) -> pl.Series:
         codes = pl.Series(values.cat.codes.to_numpy().astype(np.int64)).replace(-1, None)
         return levels.gather(codes).cast(pl.String).cast(pl.Categorical)
     if values.dtype.name.startswith(("period", "interval")):
-        return _from_objects(name, values.astype(object).tolist())
+        return from_cells(name, values.astype(object).tolist())
     return pl.Series(name, pa.array(values, from_pandas=True))
 
 
-def _from_objects(name: str, cells: list[Any]) -> pl.Series:
-    try:
-        return pl.Series(name, pa.array(cells, from_pandas=True))
-    except (pa.ArrowException, OverflowError):
-        return pl.Series(name, [_spelt(name, cell) for cell in cells], pl.String)
+def from_cells(name: str, cells: list[Any]) -> pl.Series:
+    """A column of Python values. Those of different types become text that loses nothing."""
+    # pyarrow would drop a time beside a date, and a zone beside a time that has none.
+    dated = any(issubclass(kind, date) for kind in set(map(type, cells)))
+    days = (cell for cell in (cells if dated else ()) if isinstance(cell, date) and cell == cell)
+    if len({(hasattr(day, "hour"), not getattr(day, "tzinfo", None)) for day in days}) < 2:
+        with suppress(pa.ArrowException, OverflowError):
+            array = pa.array(cells, from_pandas=True)
+            return pl.Series(
+                name, array.cast("double") if pa.types.is_decimal256(array.type) else array
+            )
+    return pl.Series(name, [_spelt(name, cell) for cell in cells], pl.String)
 
 
 def _spelt(name: str, cell: Any) -> str | None:
@@ -121,4 +159,9 @@ def _spelt(name: str, cell: Any) -> str | None:
         )
     text = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
     absent = not isinstance(cell, str) and text in ("None", "nan", "<NA>", "NaT")
-    return None if absent else text
+    return None if absent else number_text(text) if isinstance(cell, float) else text
+
+
+def number_text(text: str) -> str:
+    """Pad a number such as 1.234, which could be read as thousands."""
+    return f"{text}0" if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text) else text

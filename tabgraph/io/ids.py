@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from tabgraph.data.features import check_exact
 from tabgraph.data.names import require
 from tabgraph.data.schema import Column, Schema
 from tabgraph.errors import InputError
@@ -19,4 +20,5 @@ def id_columns(table: pl.LazyFrame, *names: str) -> list[pl.Series]:
     for column in columns:
         if column.dtype.is_nested() or column.dtype == pl.Object:
             raise InputError(f"Column {column.name!r} must hold one id a row, not {column.dtype}.")
+        check_exact(column)
     return columns

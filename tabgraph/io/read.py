@@ -13,9 +13,9 @@ from tabgraph.data.features import as_floats
 from tabgraph.data.schema import Schema, infer_schema
 from tabgraph.data.target import check_missing_codes
 from tabgraph.errors import InputError
-from tabgraph.io.formats.files import table_files
-from tabgraph.io.formats.source import Source
+from tabgraph.io.formats.choice import local_files
 from tabgraph.io.frames import to_frame
+from tabgraph.io.table import Table
 
 __all__ = ["read_table", "scan_table", "scan_with_schema", "table_files", "to_frame"]
 
@@ -25,21 +25,25 @@ def read_table(
 ) -> pl.DataFrame:
     """Read a table into typed columns. Takes `data.kinds`, and each `read` setting by its name."""
     given = make_settings({"read": settings, "data": {"kinds": kinds or {}}})
-    return Source(path, given.read, given.data).read(eager=True)[0].collect()
+    return Table(path, given.read, given.data, None).read(None)[0].collect()
 
 
 def scan_table(
-    path: str | Path, settings: ReadSettings, schema: Schema | None = None
+    path: str | Path,
+    settings: ReadSettings,
+    schema: Schema | None = None,
+    scratch: Path | None = None,
 ) -> pl.LazyFrame:
-    """A table that is checked but need not fit in memory. A `schema` decides names and types."""
-    return Source(path, settings, DataSettings(), schema).read()[0]
+    """A table, named and typed by any `schema`. With `scratch`, it need not fit in memory."""
+    rows, _ = Table(path, settings, DataSettings(), schema).read(scratch)
+    return schema.matched(rows) if schema else rows
 
 
 def scan_with_schema(
-    path: str | Path, settings: ReadSettings, data: DataSettings
+    path: str | Path, settings: ReadSettings, data: DataSettings, scratch: Path | None = None
 ) -> tuple[pl.LazyFrame, Schema]:
     """A table to train on, and a schema that remembers how its file spells numbers and dates."""
-    rows, spellings = Source(path, settings, data).read()
+    rows, spellings = Table(path, settings, data, None).read(scratch)
     if rows.head(1).collect().is_empty():
         raise InputError(f"{str(path)!r} has the names of columns, but no rows.")
     schema = infer_schema(rows, data, settings, spellings)
@@ -48,3 +52,8 @@ def scan_with_schema(
         values = rows.select(pl.nth(schema.target_position)).collect().to_series()
         check_missing_codes(data.target, as_floats(values), data)
     return rows, schema
+
+
+def table_files(path: str | Path) -> list[Path]:
+    """The files behind a file, a folder or a glob, sorted."""
+    return local_files(path)[1]

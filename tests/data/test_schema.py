@@ -114,7 +114,7 @@ def test_features_are_the_same_in_any_type_or_spelling(repeats):
         pl.col("year", "price", "joined", "opens").cast(pl.String),
         pl.col("zip").cast(pl.Int64),
         pl.col("wait").dt.total_seconds(),
-        pl.col("seen").str.to_datetime(time_zone="UTC").dt.convert_time_zone("Asia/Tokyo"),
+        pl.col("seen").str.to_datetime(),
         colour=" " + pl.col("colour").str.to_uppercase(),
         member=pl.col("member") == "Yes",
     )

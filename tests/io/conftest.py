@@ -1,13 +1,14 @@
 import pytest
 
-from tabgraph.io.formats import source
+from tabgraph.io import files
 
 
-@pytest.fixture(params=["small", "large"])
+@pytest.fixture(params=["one block", "many blocks"])
 def save(request, tmp_path, monkeypatch):
-    """Saves a file. Each test runs twice, as large files take another route."""
-    if request.param == "large":
-        monkeypatch.setattr(source, "LARGE_BYTES", 0)
+    """Saves a file. Each test runs twice, the second time as if the file were large."""
+    if request.param == "many blocks":
+        monkeypatch.setattr(files, "FIRST_BLOCK", 16)
+        monkeypatch.setattr(files, "LARGEST_BLOCK", 4_096)
 
     def save(content, name="table.csv"):
         path = tmp_path / name

@@ -53,7 +53,7 @@ def test_arrays_and_lists_keep_each_column_s_type(rows):
         ([[1, 2], [3]], "Expected 2D array"),
         (np.ones((3, 0)), r"0 feature\(s\)"),
         (np.ones((2, 2), complex), "Complex"),
-        (scipy.sparse.eye_array(2), "Sparse"),
+        (scipy.sparse.coo_array((100_000, 20_000)), "too large to make dense"),
         (pd.DataFrame([[1, 2]], columns=[1, "1"]), "'1' is repeated"),
         (np.ones((1, 25_001)), "at most 25,000 columns"),
     ],

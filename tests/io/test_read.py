@@ -3,7 +3,7 @@ import gzip
 import lzma
 import re
 import zipfile
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time
 
 import polars as pl
 import pyarrow as pa
@@ -214,7 +214,7 @@ def test_headers(save, text, names):
         (["Jan 5, 2024", "5th March 2024"], [date(2024, 1, 5), date(2024, 3, 5)]),
         (
             ["2024-01-05T10:00:00+05:30", "2024-01-05"],
-            [datetime(2024, 1, 5, 4, 30), datetime(2024, 1, 5)],
+            [datetime(2024, 1, 5, 4, 30, tzinfo=UTC), datetime(2024, 1, 5, tzinfo=UTC)],
         ),
     ],
 )

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tabgraph import InputError, read_table
-from tabgraph.io.formats import source
+from tabgraph.io import files
 
 QUICK = settings(max_examples=120, deadline=None, derandomize=True, database=None)
 WORDS = st.sampled_from(["red", "Köln", "a, b", "x;y", 'say "hi"', "two\nlines", "it's", "=1+1"])
@@ -82,7 +82,7 @@ def saved(folder, names, rows, style):
 def test_any_spelling_of_any_table_reads_back(tmp_path_factory, table, style):
     names, rows = table
     path = saved(tmp_path_factory.getbasetemp(), names, rows, style)
-    with patch.object(source, "LARGE_BYTES", 0 if style["large"] else 10**9):
+    with patch.object(files, "FIRST_BLOCK", 16 if style["large"] else 10**6):
         found = read_table(path)
     assert (found.columns, found.rows()) == (names, rows)
 

@@ -12,7 +12,7 @@ from polars.testing import assert_frame_equal
 
 from tabgraph.config import make_settings
 from tabgraph.errors import InputError
-from tabgraph.io import sources
+from tabgraph.io import sources, sql
 from tabgraph.runtime.tether import free_port
 
 
@@ -57,12 +57,12 @@ def test_s3_objects_prefixes_and_globs(s3, read, customers):
     assert_frame_equal(read("s3://tables/day*/*.parquet"), customers(60))
     with pytest.raises(InputError, match="no object"):
         read("s3://tables/night/")
-    with pytest.raises(InputError, match="NoSuchBucket"):
+    with pytest.raises(InputError, match="no object at s3://nothing"):
         read("s3://nothing/day/")
 
 
 def test_postgresql_types_survive_batches(postgres, read, monkeypatch):
-    monkeypatch.setattr(sources, "_BATCH_ROWS", 2)
+    monkeypatch.setattr(sql, "_BATCH_ROWS", 2)
     query = """
         SELECT n, n / 4.0 AS share, CASE WHEN n > 2 THEN n END AS late,
                DATE '2024-01-01' + n AS day, n % 2 = 0 AS even, ':' || n || '%' AS text,

@@ -1,4 +1,4 @@
-"""Dates and times of day as people write them."""
+"""Dates, times of day and durations as people write them."""
 
 import re
 
@@ -15,73 +15,116 @@ _CLOCK = (
     r"(?<hour>[0-9]{1,2})[:.](?<minute>[0-9]{2})(?:[:.](?<second>[0-9]{2}(?:[.,][0-9]+)?))?"
     r"\s*(?<half>[ap]m)?"
 )
-_ZONE = r"\s*(?:z|utc|gmt)?(?:(?<sign>[+-])(?<ahead>[0-9]{2}):?(?<ahead_minutes>[0-9]{2})?)?"
-_GAP = r"(?:st|nd|rd|th)?[-/., ]+"
-MOMENT = (
-    rf"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    rf"(?<a>[0-9]{{4}}|[0-9]{{1,2}}|{_MONTH})(?<gap>{_GAP})(?<b>[0-9]{{1,2}}|{_MONTH}){_GAP}"
-    rf"(?<c>[0-9]{{4}}|[0-9]{{1,2}})(?:[t, ]+{_CLOCK}{_ZONE})?$"
+_ZONE = r"\s*(?<utc>z|utc|gmt)?(?:(?<sign>[+-])(?<ahead>[0-9]{2}):?(?<ahead_minutes>[0-9]{2})?)?"
+_GAP = r"(?:st|nd|rd|th)?(?: of |[-/., ]+)"
+_YEAR = "(?:1[6-9]|2[01])[0-9]{2}"
+_MOMENT = (
+    rf"^(?<a>[0-9]{{4}}|[0-9]{{1,2}}|{_MONTH})(?<gap>{_GAP})(?<b>[0-9]{{1,2}}|{_MONTH}){_GAP}"
+    rf"(?<c>[0-9]{{4}}|[0-9]{{1,2}})(?:(?: at |[t:, ]+){_CLOCK}{_ZONE})?$"
 )
-CLOCK = rf"(?i)^{_CLOCK}$"
+# Other forms, rewritten as that one. A month or a quarter stands for its first day.
+_REWRITES = {
+    r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]* ": "",
+    r"^([0-9]{4})([0-9]{2})([0-9]{2})$": "$1-$2-$3",
+    r"^([0-9]{4})[年년] ?([0-9]+)[月월] ?([0-9]+)[日일]": "$1-$2-$3",
+    rf"^([0-9]{{1,2}})({_MONTH})([0-9]{{2}})": "$1-$2-$3",
+    rf"^({_MONTH}) +([0-9]+) ([0-9:]{{8}}(?: utc| gmt)?) ([0-9]{{4}})$": "$1 $2 $4 $3",
+    rf"^({_YEAR})[-/m年 ]([0-9]{{1,2}}|{_MONTH})月?$": "$1-$2-1",
+    rf"^([0-9]{{1,2}})[-/]({_YEAR})$": "$2-$1-1",
+    rf"^({_MONTH})(?:[-/., ]*({_YEAR})|-([0-9]{{2}}))$": "1 $1 $2$3",
+    rf"^q([1-4])[-/ ]?({_YEAR})$": "$2-q$1",
+    **{rf"^({_YEAR})[- ]?q{n + 1}$": f"$1-{3 * n + 1}-1" for n in range(4)},
+}
+_DURATION = r"^(?<hour>[0-9]+):(?<minute>[0-9]{2})(?::(?<second>[0-9]{2}(?:[.,][0-9]+)?))?$"
+_A, _B, _C = pl.col("a"), pl.col("b"), pl.col("c")
+_ALL_SHORT = pl.concat_str(_A, _B, _C).str.contains("^[0-9]{6}$")
 
 
-def parse_moments(texts: pl.Series, day_first: bool | None) -> pl.Series:
-    """Datetimes, in UTC where a zone is given. Null for no date, or one of unknown order."""
-    texts = texts.alias("text")
-    distinct = texts.unique()
-    spaced = distinct.str.replace(r"^([0-9]{4})([0-9]{2})([0-9]{2})$", "$1-$2-$3")
-    parts = spaced.str.to_lowercase().str.extract_groups(MOMENT).struct.unnest()
+def moment_parts(texts: pl.Series) -> pl.DataFrame:
+    """The named parts of each date, such as `a`, `b`, `c` and `hour`; all null for other text."""
+    text = VALUE.str.to_lowercase()
+    for pattern, rewritten in _REWRITES.items():
+        text = text.str.replace(pattern, rewritten)
+    return apply(text.str.extract_groups(_MOMENT), texts).struct.unnest()
+
+
+def moment(day_first: bool | None, year_first: bool = False) -> pl.Expr:
+    """The datetime of `moment_parts`, in UTC if it has a zone. Null if its order is unknown."""
     zone = (_number("ahead") * 60 + _number("ahead_minutes")) * 60_000_000
     ahead = pl.when(pl.col("sign") == "-").then(-zone).otherwise(zone).cast(pl.Int64)
-    instant = _date(day_first).cast(pl.Datetime("us")).cast(pl.Int64) + _microseconds() - ahead
-    moments = parts.select(instant.cast(pl.Datetime("us"))).to_series()
-    return texts.replace_strict(distinct, moments, default=None, return_dtype=pl.Datetime("us"))
+    midnight = _date(day_first, year_first).cast(pl.Datetime("us")).cast(pl.Int64)
+    return (midnight + _time_of_day() - ahead).cast(pl.Datetime("us"))
+
+
+def moment_traits() -> dict[str, pl.Expr]:
+    """What `moment_parts` show of how a date is written."""
+    zoned = pl.col("utc").is_not_null() | pl.col("sign").is_not_null()
+    return {
+        "zoned": zoned,
+        "local": pl.col("hour").is_not_null() & ~zoned,
+        "undotted": pl.col("gap") != ".",
+        "year_first": _ALL_SHORT & (_A > "31"),
+    }
+
+
+def parse_moments(texts: pl.Series, day_first: bool | None, year_first: bool) -> pl.Series:
+    distinct = texts.alias("text").unique()
+    moments = moment_parts(distinct).select(moment(day_first, year_first)).to_series()
+    return texts.alias("text").replace_strict(distinct, moments, default=None)
 
 
 def parse_clocks(texts: pl.Series) -> pl.Series:
-    parts = apply(VALUE.str.to_lowercase().str.extract_groups(CLOCK), texts).struct.unnest()
-    nanoseconds = pl.when(pl.col("hour").is_not_null()).then(_microseconds() * 1000)
+    parts = apply(VALUE.str.to_lowercase().str.extract_groups(f"^{_CLOCK}$"), texts).struct.unnest()
+    nanoseconds = pl.when(pl.col("hour").is_not_null()).then(_time_of_day() * 1000)
     return parts.select(nanoseconds.cast(pl.Time)).to_series()
 
 
-def parse_iso(texts: pl.Series, dtype: pl.DataType) -> pl.Series | None:
-    """The usual case, many times faster; None unless every cell is in one ISO form."""
-    first = str(texts.first(ignore_nulls=True))
+def parse_durations(texts: pl.Series) -> pl.Series:
+    parts = apply(VALUE.str.extract_groups(_DURATION), texts).struct.unnest()
+    return parts.select(_microseconds(pl.col("hour").cast(float)).cast(pl.Duration)).to_series()
+
+
+def parse_iso(texts: pl.Series, timed: bool, zoned: bool) -> pl.Series:
+    """The usual case, many times faster. Null for a cell in any other ISO form than the first."""
+    first, form = str(texts.first(ignore_nulls=True)), "%Y-%m-%d"
+    if timed and len(first) > 10:
+        form += f"{'T' if 'T' in first else ' '}%H:%M:%S%.f"
+        form += ("Z" if first.endswith("Z") else "%#z") * zoned
+    dtype = pl.Datetime("us") if timed else pl.Date
     if not re.match("[0-9]{4}-", first):
-        return None
-    form = "%Y-%m-%d"
-    if len(first) > 10 and dtype != pl.Date:
-        form += f"{'T' if 'T' in first else ' '}%H:%M:%S"
-        form += "%.f" * ("." in first) + "Z" * first.endswith("Z")
-    moments = apply(VALUE.str.strptime(dtype, form, strict=False, cache=False), texts)  # type: ignore[arg-type]
+        return texts.clear(len(texts)).cast(dtype)
+    values = VALUE.str.strptime(dtype, form, strict=False, cache=False).cast(dtype)
     # 01-02-24 fits the form too, as a day of the year 1.
-    if moments.null_count() > texts.null_count() or str(moments.min()) < "1000":
-        return None
-    return moments
+    return apply(
+        pl.when(pl.date(1000, 1, 1).cast(dtype) <= VALUE).then(VALUE), apply(values, texts)
+    )
 
 
-def _date(day_first: bool | None) -> pl.Expr:
-    a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
-    named_a, named_b = a.str.contains("[a-z]"), b.str.contains("[a-z]")
+def _date(day_first: bool | None, year_first: bool) -> pl.Expr:
     # Two digits of year after one of day, as in 1.2.10, are a version number.
-    dotted = pl.col("gap") == "."
-    short_year = (c.str.len_bytes() == 2) & ~(dotted & ((a + b).str.len_bytes() < 4))
-    century = pl.when(c < "69").then(pl.lit("20")).otherwise(pl.lit("19"))
-    year = pl.when(c.str.len_bytes() == 4).then(c).when(short_year).then(century + c)
-    day_month, month_day = _calendar(year, b, a), _calendar(year, a, b)
+    version = (pl.col("gap") == ".") & ((_A + _B).str.len_bytes() < 4)
+    year = pl.when(_C.str.len_bytes() == 4).then(_C).when(~version).then(_with_century(_C))
+    day_month, month_day = _calendar(year, _B, _A), _calendar(year, _A, _B)
     numeric = day_month if day_first else month_day
     if day_first is None:
         either = pl.when((day_month == month_day).fill_null(True))
         numeric = either.then(pl.coalesce(day_month, month_day))
     return (
-        pl.when(named_a)
+        pl.when(_A.str.contains("[a-z]"))
         .then(month_day)
-        .when(a.str.len_bytes() == 4)
-        .then(_calendar(a, b, c))
-        .when(named_b | dotted)
+        .when(_A.str.len_bytes() == 4)
+        .then(_calendar(_A, _B, _C))
+        .when(_ALL_SHORT & (year_first | (_A > "31")))
+        .then(_calendar(_with_century(_A), _B, _C))
+        .when(_B.str.contains("[a-z]"))
         .then(day_month)
         .otherwise(numeric)
     )
+
+
+def _with_century(year: pl.Expr) -> pl.Expr:
+    century = pl.when(year < "69").then(pl.lit("20")).otherwise(pl.lit("19"))
+    return pl.when(year.str.len_bytes() == 2).then(century + year)
 
 
 def _calendar(year: pl.Expr, month: pl.Expr, day: pl.Expr) -> pl.Expr:
@@ -90,17 +133,17 @@ def _calendar(year: pl.Expr, month: pl.Expr, day: pl.Expr) -> pl.Expr:
     return spelt.str.to_date("%Y-%m-%d", strict=False)
 
 
-def _microseconds() -> pl.Expr:
-    """Since midnight; null for a time that no clock shows."""
-    hour, minute, second, half = (
-        _number("hour"),
-        _number("minute"),
-        _number("second"),
-        pl.col("half"),
-    )
+def _time_of_day() -> pl.Expr:
+    """Microseconds since midnight; null for a time that no clock shows."""
+    hour, half = _number("hour"), pl.col("half")
     hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
+    return pl.when(hour < 24).then(_microseconds(hour))
+
+
+def _microseconds(hour: pl.Expr) -> pl.Expr:
+    minute, second = _number("minute"), _number("second")
     total = ((hour * 60 + minute) * 60 + second) * 1e6
-    return pl.when((hour < 24) & (minute < 60) & (second < 60)).then(total.round().cast(pl.Int64))
+    return pl.when((minute < 60) & (second < 60)).then(total.round().cast(pl.Int64, strict=False))
 
 
 def _number(part: str) -> pl.Expr:

@@ -39,16 +39,14 @@ def bare(text: pl.Expr) -> pl.Expr:
     return pl.when(spaced).then(text.str.replace_all("[ '’]", "")).otherwise(text)
 
 
-def parse_numbers(
-    texts: pl.Series, decimal: str | None, grouped: bool, unit: str | None
-) -> pl.Series:
+def parse_numbers(texts: pl.Series, decimal: str | None, unit: str | None) -> pl.Series:
     """Floats, with null for a cell that is no number, is ambiguous or has another unit."""
     units = apply(unit_of(VALUE).fill_null(unit or "") == (unit or ""), texts)
     texts = apply(bare(VALUE), texts)
     forms = apply(number_form(VALUE), texts)
     commas = ["comma", "grouped comma"]
     points = ["whole", "code", "point", "grouped point"]
-    (commas if decimal == "," and grouped else points).append("point?")
+    (commas if decimal == "," else points).append("point?")
     if decimal:
         (commas if decimal == "," else points).append("comma?")
     text, form = pl.col("text"), pl.col("form")

@@ -1,161 +1,94 @@
-"""Deciding each text column's spelling from its tally, and refusing to guess."""
+"""Finding the spellings of a table's text columns, batch by batch."""
 
-from collections.abc import Mapping
-from typing import Literal
+from collections.abc import Callable, Iterator, Mapping
 
 import polars as pl
 
-from tabgraph.config.data import Kind
 from tabgraph.config.read import ReadSettings
-from tabgraph.data.values.numbers import FORMS
-from tabgraph.data.values.spelling import CellError, Spelling, Type
-from tabgraph.data.values.tally import EXAMPLES, Tally, tally_columns
-from tabgraph.data.values.text import na_is_code
+from tabgraph.data.values import rules
+from tabgraph.data.values.spelling import Spelling
+from tabgraph.data.values.tally import Tally, count_forms
+from tabgraph.data.values.text import VALUE, apply
 
-Plan = Mapping[str, Kind | Spelling | None]
-"""For each column: a spelling that is known, a kind that it must have, or None to find out."""
-
-_NUMBERS = tuple(FORMS)
-_DATES = ("date", "date?", "day first", "month first")
-_POINTS, _COMMAS = ("point", "grouped point"), ("comma", "grouped comma")
-_ALL = (*_NUMBERS, *_DATES, "clock", "boolean", "word")
-_FAMILIES: dict[Type, tuple[str, ...]] = {"number": _NUMBERS, "date": _DATES, "time": ("clock",)}
+BATCH_CELLS = 2_000_000
+FIRST_ROWS = 5_000
 
 
-def survey(cells: pl.LazyFrame, plan: Plan, settings: ReadSettings) -> dict[str, Spelling]:
+class Survey:
+    """Tallies every cell of the planned columns, wherever the batches are cut.
+
+    While a column is plain numbers or dates, its cells are parsed and not tallied. If a later
+    cell shows that it is not, the table is surveyed again without that short cut.
+    """
+
+    def __init__(self, plan: Mapping[str, rules.Wish], settings: ReadSettings) -> None:
+        self._plan, self._settings, self._not_plain = plan, settings, set[str]()
+
+    def run(self, add_batches: Callable[[], object]) -> dict[str, Tally]:
+        """Call `add_batches`, which gives the whole table to `add`, and return the tallies."""
+        self._tallies = {name: Tally() for name in self._plan}
+        self._open = {name for name, wish in self._plan.items() if rules.needs_tally(wish)}
+        self._rows, self._plain = 0, dict[str, Spelling]()
+        self.number_types = dict[str, pl.DataType]()  # the columns that a reader may parse itself
+        add_batches()
+        if misread := {name for name in self._plain if not self._plain_spelling(name)}:
+            self._not_plain |= misread
+            return self.run(add_batches)
+        return self._tallies
+
+    def add(self, batch: pl.DataFrame) -> pl.DataFrame:
+        """Tally a batch, and return it with those columns typed that were wholly plain."""
+        if 0 < (first := FIRST_ROWS - self._rows) < len(batch):
+            self.add(batch[:first])
+            self.add(batch[first:])
+            return batch
+        columns, unread = {column.name: column for column in batch.get_columns()}, []
+        for name, texts in columns.items():
+            if name in self._open and texts.dtype == pl.String:
+                columns[name], rest = self._read_plain(texts)
+                unread += [rest] if len(rest) else []
+        count_forms(unread, self._tallies, self._settings.missing)
+        self._rows += len(batch)
+        for name in (rest.name for rest in unread):
+            if name not in self._not_plain and (plain := self._plain_spelling(name)):
+                self._plain[name] = plain
+        if self._rows == FIRST_ROWS:
+            self._open -= {n for n in self._open if rules.is_words(self._tallies[n], self._plan[n])}
+        return pl.DataFrame(columns)
+
+    def _plain_spelling(self, name: str) -> Spelling | None:
+        return rules.plain_spelling(self._tallies[name], self._plan[name], self._settings)
+
+    def _read_plain(self, texts: pl.Series) -> tuple[pl.Series, pl.Series]:
+        """The column, typed if it is wholly plain, and the cells that are not."""
+        name = texts.name
+        if not (plain := self._plain.get(name)):
+            return texts, texts
+        values = plain.read_plain(texts)
+        if plain.type == "integer":  # not 007, +47 or a code of 19 digits
+            exact = (VALUE.cast(pl.String) == texts) & (VALUE.abs() < 10**18)
+            values = apply(pl.when(exact).then(VALUE), values)
+        if values.null_count() > texts.null_count():
+            self.number_types.pop(name, None)
+            return texts, apply(VALUE.filter(pl.lit(values).is_null()), texts)
+        is_key = self._plan[name] in rules.VERBATIM_KINDS
+        if values.dtype.is_numeric() and not (is_key or plain.decimal == "," or plain.missing):
+            self.number_types[name] = values.dtype
+        return values, texts.clear()
+
+
+def survey(
+    cells: pl.LazyFrame, plan: Mapping[str, rules.Wish], settings: ReadSettings
+) -> dict[str, Spelling]:
     """The spelling of each text column in the plan."""
-    texts = [n for n, dtype in cells.collect_schema().items() if dtype == pl.String and n in plan]
-    known = {name: wish for name in texts if isinstance(wish := plan[name], Spelling)}
-    kinds = {name: wish for name in texts if not isinstance(wish := plan[name], Spelling)}
-    tallies = tally_columns(cells, list(kinds), settings.missing)
-    types = {name: _type(name, tallies[name], kind) for name, kind in kinds.items()}
-    # A column with no evidence of its own follows the others.
-    table = Tally()
-    for name, tally in tallies.items():
-        if types[name] in ("number", "date"):
-            table.counts.update(tally.counts)
-    return known | {
-        name: _spelling(name, types[name], tally, table, settings)
-        for name, tally in tallies.items()
-    }
-
-
-def _type(name: str, tally: Tally, kind: Kind | None) -> Type:
-    cells = tally.count(*_ALL)
-    if kind in ("number", "time"):
-        return kind
-    if kind in ("date", "datetime"):
-        return "date"
-    if kind in ("id", "code", "ignored"):
-        whole = cells == tally.counts["whole"] == tally.counts.total() and _is_plain(tally)
-        return "integer" if cells and whole else "verbatim"
-    if kind:
-        return "text"
-    if not cells:
-        return "text" if tally.counts["no value"] else "empty"
-    if cells == tally.counts["boolean"] and not tally.counts["no value"]:
-        return "boolean"
-    if tally.counts["clock"] and tally.traits_of(*_DATES) == {"clock"}:
-        return "time"  # 10.11.12 could be a date, but 18.00.00 cannot
-    type_ = max(_FAMILIES, key=lambda family: tally.count(*_FAMILIES[family]))
-    if type_ == "number" and not _are_measures(tally):
-        return "text"
-    family = _FAMILIES[type_]
-    others = [form for form in _ALL if form not in family]
-    if not tally.count(*others):
-        return type_
-    if _are_slips(tally, family, others):
-        raise CellError(
-            name,
-            tally.seen(*others)[0],
-            f"among {type_}s. Correct it, list its line in read.skip_lines or the value in "
-            "read.missing, or make the column a category in data.kinds",
-        )
-    return "text"
-
-
-def _is_plain(tally: Tally) -> bool:
-    return all(text.lstrip("-").isdecimal() for text in tally.seen("whole"))
-
-
-def _are_measures(tally: Tally) -> bool:
-    """Not codes such as 007, amounts in several units, or a few labels such as "36 months"."""
-    if tally.counts["code"] and not tally.count(*_POINTS, *_COMMAS):
-        return False
-    units = tally.traits_of(*_NUMBERS) - {""}
-    few = len(tally.seen(*_NUMBERS)) < EXAMPLES
-    return len(units) <= 1 and not (few and any(unit.isalpha() for unit in units))
-
-
-def _are_slips(tally: Tally, family: tuple[str, ...], others: list[str]) -> bool:
-    """Whether the odd cells are mistakes in a typed column, rather than some of its labels."""
-    fitting, odd = tally.count(*family), tally.count(*others)
-    variety, odd_variety = len(tally.seen(*family)), len(tally.seen(*others))
-    if odd_variety > 5:
-        return odd * 100 < fitting and tally.count(*_POINTS, *_COMMAS, *_DATES) > odd
-    return (variety >= EXAMPLES and odd < fitting) or (odd == 1 and variety >= 4)
-
-
-def _spelling(
-    name: str, type_: Type, tally: Tally, table: Tally, settings: ReadSettings
-) -> Spelling:
-    missing = settings.missing
-    if type_ == "number":
-        return _number_spelling(name, tally, table, settings)
-    if type_ == "date":
-        return Spelling(
-            type="datetime" if "timed" in tally.traits_of(*_DATES) else "date",
-            missing=missing,
-            day_first=_day_first(name, tally, table, settings),
-        )
-    if type_ == "text":
-        code = "NA" in tally.examples["missing"] and na_is_code(tally.seen(*_ALL))
-        return Spelling(type="text", missing=missing, na_is_code=code, padded=tally.padded)
-    return Spelling(type=type_, missing=missing)
-
-
-def _number_spelling(name: str, tally: Tally, table: Tally, settings: ReadSettings) -> Spelling:
-    own = tally.count(*_POINTS, *_COMMAS)
-    decimal = settings.decimal or _decimal_mark(tally if own else table)
-    if decimal is None and tally.counts["comma?"]:
-        raise CellError(
-            name,
-            tally.examples["comma?"][0],
-            "whose comma may mark decimals or thousands. Set read.decimal to ',' or '.'",
-        )
-    grouped = decimal == "," and not tally.counts["point"]
-    grouped = grouped and tally.count("point?", "grouped comma") > 0
-    thousands = ["point?"] if grouped else ["comma?"] if decimal == "." else []
-    whole = tally.count("whole", *thousands) == tally.count(*_NUMBERS)
-    return Spelling(
-        type="integer" if whole else "number",
-        missing=settings.missing,
-        decimal=decimal,
-        grouped=grouped,
-        unit=max(tally.traits_of(*_NUMBERS), default="") or None,
+    types = cells.collect_schema()
+    plan = {name: wish for name, wish in plan.items() if types.get(name) == pl.String}
+    texts, counting = cells.select(pl.selectors.by_name(list(plan))), Survey(plan, settings)
+    tallies = (
+        counting.run(lambda: sum(len(counting.add(b)) for b in batches(texts))) if plan else {}
     )
+    return rules.choose_spellings(tallies, plan, settings)
 
 
-def _decimal_mark(tally: Tally) -> Literal[".", ","] | None:
-    points, commas = tally.count(*_POINTS), tally.count(*_COMMAS)
-    return None if bool(points) == bool(commas) else "." if points else ","
-
-
-def _day_first(name: str, tally: Tally, table: Tally, settings: ReadSettings) -> bool | None:
-    if settings.day_first is not None:
-        return settings.day_first
-    witness = tally if tally.count("day first", "month first") else table
-    days, months = witness.counts["day first"], witness.counts["month first"]
-    if days and months and witness is tally:
-        rarer, usual = sorted(("day first", "month first"), key=tally.count)
-        problem = f"which is {rarer}, while {tally.examples[usual][0]!r} is {usual}"
-        raise CellError(name, tally.examples[rarer][0], f"{problem}. Write dates in one order")
-    if bool(days) != bool(months):
-        return bool(days)
-    if tally.counts["date?"]:
-        raise CellError(
-            name,
-            tally.examples["date?"][0],
-            "which may be day first or month first. Set read.day_first to true or false",
-        )
-    return None
+def batches(rows: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+    yield from rows.collect_batches(chunk_size=max(1, BATCH_CELLS // len(rows.collect_schema())))

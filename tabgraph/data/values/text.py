@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from tabgraph.errors import InputError
+
 MISSING = ("?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "NaT", "\\N")
 # Among numbers or dates these mean that there is none; among words they may be a word.
 NO_VALUE = ("None", "none", "na", "-", "--", ".", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!")
@@ -12,11 +14,32 @@ TRUTH = {
     **dict.fromkeys(("false", "f", "no", "n", "off", "0"), 0.0),
 }
 VALUE = pl.first()
+LONGEST_CELL = 1_000_000
 
 _KEY = VALUE.str.strip_chars().str.replace(r"^(-?\d+)\.0$", "$1")
 _FOLDED = _KEY.str.normalize("NFKC").str.to_lowercase()
 _CATEGORY = pl.when(~_KEY.is_in(["", *MISSING])).then(_FOLDED)
 _WORTH_CHECKING = 10_000
+_REGIONS = ("EMEA", "APAC", "APJ", "LATAM", "ROW")
+
+
+class CellError(InputError):
+    """A value that cannot be read. Whoever knows the file can add its line."""
+
+    def __init__(self, column: str, value: str, problem: str) -> None:
+        super().__init__(column, value, problem)
+        self.column, self.value, self.problem = column, value, problem
+
+    def __str__(self) -> str:
+        shown = self.value if len(self.value) <= 40 else self.value[:40] + "…"
+        return f"Column {self.column!r} holds {shown!r}, {self.problem}."
+
+
+def check_lengths(cells: pl.DataFrame) -> None:
+    for column in cells.select(pl.selectors.string().str.len_bytes().max()).get_columns():
+        if (column.item() or 0) > LONGEST_CELL:
+            problem = f"has {column.item():,} bytes, beyond the limit of {LONGEST_CELL:,}"
+            raise InputError(f"A cell of column {column.name!r} {problem}.")
 
 
 def apply(expression: pl.Expr, series: pl.Series) -> pl.Series:
@@ -36,7 +59,15 @@ def as_text(series: pl.Series) -> pl.Series:
 
 def canonical_text(series: pl.Series) -> pl.Series:
     """The spelling of keys and groups: 3, 3.0 and "3" agree, but "03" and "a", "A" stay apart."""
+    if series.dtype.is_decimal():
+        series = without_final_zeros(as_text(series))
     return apply(pl.when(_KEY != "").then(_KEY), as_text(series))
+
+
+def without_final_zeros(texts: pl.Series) -> pl.Series:
+    """0.10 as 0.1, and 3.00 as 3."""
+    number = VALUE.str.replace(r"^(-?[0-9]+)\.0+$|^(-?[0-9]+\.[0-9]*[1-9])0+$", "$1$2")
+    return apply(number, texts)
 
 
 def folded_text(series: pl.Series) -> pl.Series:
@@ -57,9 +88,9 @@ def case_matters(values: Iterable[str]) -> bool:
 
 def na_is_code(values: Iterable[str]) -> bool:
     """Whether "NA" stands among codes like itself, as Namibia or North America does."""
-    others = set(values) - {"NO", *MISSING}
+    others = set(values) - {"NO", "OK", *MISSING}
     capitals = all(value.isalpha() and value.isupper() and len(value) <= 5 for value in others)
-    return capitals and len(others) > 1 and any(len(value) == 2 for value in others)
+    return capitals and any(len(value) == 2 or value in _REGIONS for value in others)
 
 
 def are_booleans(folded: Iterable[str]) -> bool:

@@ -1,102 +1,148 @@
-"""Splitting a text file into rows of cells."""
+"""Splitting a text file into cells, block by block.
+
+The `csv` module says what the cells are. A block with nothing irregular in it has the same cells
+for polars, which splits it many times faster.
+"""
 
 import csv
-import logging
+import io
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, cast
 
 import clevercsv
+import polars as pl
 
 from tabgraph.config.read import ReadSettings
-from tabgraph.data.values.spelling import LONGEST_CELL
+from tabgraph.data.schema import Schema
+from tabgraph.data.values.text import LONGEST_CELL
 from tabgraph.errors import InputError
-from tabgraph.io.formats.files import encoding_of, open_text
-from tabgraph.io.formats.layout import Row
+from tabgraph.io.files import Text
+from tabgraph.io.formats.blocks import split_regular
+from tabgraph.io.formats.grid import Grid
+from tabgraph.io.formats.part import Batch, NumberTypes, Part, Row
 
-LONGEST_LINE = 16_000_000
 SEPARATORS = (",", ";", "\t", "|")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 _NUMBER = re.compile(r"[-+]?[\d.]+([eE][-+]?\d+)?|\?")
-logger = logging.getLogger(__name__)
+_Block = tuple[bytes, Batch | None]
+
+
+def open_delimited(file: Path, settings: ReadSettings, schema: Schema | None) -> Part:
+    text = Text(file, settings.encoding)
+    table = Delimited.sniff(text, settings)
+    head = cast(Iterator[Row], table.rows((block, None) for block in text.blocks()))
+    grid = Grid(file, head, settings, schema, may_name_rows=table.may_name_rows)
+    part = grid.part(lambda types: grid.batches(table.rows(table.split_ahead(grid, types), grid)))
+    return replace(part, comma_locale=table.separator in (";", "\t"))
 
 
 @dataclass(frozen=True)
 class Delimited:
-    file: Path
-    encoding: str
+    text: Text
     separator: str  # a space stands for any run of spaces and tabs
     quote: str
     escape: str
+    may_name_rows: bool  # as R does, in a first column that the header leaves out
 
     @classmethod
-    def sniff(cls, file: Path, settings: ReadSettings, whole: bool = True) -> Self:
-        encoding = settings.encoding or encoding_of(file, whole)
-        if not settings.encoding and "1252" in encoding:
-            logger.warning("%r is read as Windows-1252; read.encoding names another.", str(file))
-        lines = [line for line in islice(_lines(file, encoding), 60) if line.strip()]
+    def sniff(cls, text: Text, settings: ReadSettings) -> Self:
+        first_lines = islice((line for block in text.blocks() for line in _lines(block)), 60)
+        lines = [line for line in first_lines if line.strip()]
         if any("\x01" in line for line in lines) and not settings.separator:
-            raise InputError(f"{str(file)!r} is not text, and its suffix names no other format.")
+            raise InputError(
+                f"{str(text.file)!r} is not text, and its suffix names no other format."
+            )
         hint = _EXCEL_HINT.fullmatch(lines[0]) if lines else None
         lines = [line for line in lines if not line.startswith("#")] or lines
         given = settings.separator or (hint[1] if hint else None)
-        sample = "".join(line[:1_000].rstrip("\r\n") + "\n" for line in lines)
-        sample = sample.replace("\0", " ")
+        sample = "".join(line[:1_000].rstrip("\r\n") + "\n" for line in lines).replace("\0", " ")
         found = clevercsv.Detector().detect(sample, delimiters=SEPARATORS) if lines else None
         separator = given or _plain_separator(lines, (found and found.delimiter) or "")
-        apostrophes = (
-            found and found.quotechar == "'" and sample.count(f"{separator}'") >= len(lines)
-        )
-        quote = settings.quote if settings.quote is not None else "'" if apostrophes else '"'
+        single = found and found.quotechar == "'" and sample.count(f"{separator}'") >= len(lines)
+        quote = settings.quote if settings.quote is not None else "'" if single else '"'
         escape = "\\" if found and found.escapechar == "\\" and f"\\{quote}" in sample else ""
-        return cls(file, encoding, separator, quote, escape)
+        as_r = separator in " \t" or all(line.startswith('"') for line in lines)
+        return cls(text, separator, quote, escape, as_r)
 
-    def rows(self) -> Iterator[Row]:
-        lines: Iterable[str] = _lines(self.file, self.encoding)
-        if len(self.separator) > 1:
-            yield from enumerate((line.rstrip("\r\n").split(self.separator) for line in lines), 1)
-            return
-        if self.separator == " ":
+    def split_ahead(self, grid: Grid, types: NumberTypes) -> Iterator[_Block]:
+        """Each block, with its cells if it is regular. Threads work a few blocks ahead."""
+        simple = len(self.separator.encode()) == 1 and self.separator != " " and not self.escape
+
+        def split(block: bytes, types: list[pl.DataType]) -> _Block:
+            return block, split_regular(
+                block, self.separator, self.quote, types
+            ) if simple else None
+
+        with ThreadPoolExecutor(threads := min(8, pl.thread_pool_size())) as pool:
+            waiting = deque[Future[_Block]]()
+            for number, block in enumerate(self.text.blocks()):
+                waiting.append(pool.submit(split, block, grid.cell_types(types())))
+                # The first blocks show which columns are numbers, so they are waited for.
+                if number < 3 or len(waiting) > threads:
+                    yield waiting.popleft().result()
+            yield from (block.result() for block in waiting)
+
+    def rows(self, blocks: Iterator[_Block], grid: Grid | None = None) -> Iterator[Row | Batch]:
+        """The rows one by one, or a block's at once where the grid finds nothing to leave out."""
+        line, pending = 1, deque[str]()
+
+        def lines() -> Iterator[str]:
+            while True:
+                if not pending:  # a quoted cell runs on into the next block
+                    pending.extend(_lines(next(blocks, (b"", None))[0]))
+                if not pending:
+                    return
+                yield pending.popleft()
+
+        for block, batch in blocks:
+            if batch and grid and grid.is_body(batch := replace(batch, lines=batch.lines + line)):
+                yield batch
+                line = int(batch.lines[-1])
+                continue
+            pending.extend(_lines(block))
+            first, reader = line, self._reader(lines())
+            try:
+                while pending:
+                    yield line, next(reader)
+                    line = first + reader.line_num
+            except csv.Error as error:
+                problem = (
+                    f"a cell beyond the limit of {LONGEST_CELL:,} bytes, or a quote that is not closed"
+                    if "limit" in str(error)
+                    else "a quote that is not closed, or text after one. Correct it, "
+                    "or set read.quote to '' if quotes are plain text"
+                )
+                raise InputError(f"{str(self.text.file)!r}, line {line} has {problem}.") from None
+
+    def _reader(self, lines: Iterable[str]) -> Any:
+        separator, quote = self.separator, self.quote
+        if len(separator) > 1:
+            lines = (line.replace(separator, "\x1f") for line in lines)
+            return csv.reader(lines, delimiter="\x1f", quoting=csv.QUOTE_NONE)
+        if separator == " ":
             lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
-        elif self.quote:
-            lines = (_without_spaces_after_quote(line, self.quote) for line in lines)
+        elif quote:
+            lines = (_without_spaces_after_quote(line, quote) for line in lines)
         csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
-        reader = csv.reader(
+        return csv.reader(
             lines,
-            delimiter=self.separator,
-            quotechar=self.quote or None,
-            quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
+            delimiter=separator,
+            quotechar=quote or None,
+            quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE,
             escapechar=self.escape or None,
             skipinitialspace=True,
             strict=True,
         )
-        line = 1
-        try:
-            for row in reader:
-                yield line, row
-                line = reader.line_num + 1
-        except csv.Error as error:
-            problem = (
-                f"a cell beyond the limit of {LONGEST_CELL:,} bytes, or a quote that is not closed"
-                if "limit" in str(error)
-                else "a quote that is not closed, or text after one. Correct it, "
-                "or set read.quote to '' if quotes are plain text"
-            )
-            raise InputError(f"{str(self.file)!r}, line {line} has {problem}.") from None
 
 
-def _lines(file: Path, encoding: str) -> Iterator[str]:
-    with open_text(file, encoding) as text:
-        line = text.readline(LONGEST_LINE).removeprefix("\ufeff")
-        while line:
-            if len(line) >= LONGEST_LINE:
-                raise InputError(f"{str(file)!r} has a line of over {LONGEST_LINE:,} characters.")
-            yield line
-            line = text.readline(LONGEST_LINE)
+def _lines(block: bytes) -> Iterator[str]:
+    return io.StringIO(block.decode(), newline="")
 
 
 def _without_spaces_after_quote(line: str, quote: str) -> str:

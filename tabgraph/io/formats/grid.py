@@ -1,151 +1,153 @@
-"""Rows of text, from a delimited file or a sheet, checked one by one and gathered as columns."""
+"""The body of a text file or a sheet: its rows checked, and gathered as columns."""
 
-import logging
-import re
-import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from itertools import chain, islice
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby, islice, zip_longest
 from pathlib import Path
-from typing import Self
+from typing import Any
 
+import numpy as np
 import polars as pl
-import pyarrow as pa
-import pyarrow.parquet
 
 from tabgraph.config.read import ReadSettings
-from tabgraph.data.names import listed
+from tabgraph.data.names import fold
 from tabgraph.data.schema import Schema
-from tabgraph.data.values.tally import BATCH_CELLS
+from tabgraph.data.values.survey import BATCH_CELLS
 from tabgraph.errors import InputError
-from tabgraph.io.formats.layout import Layout, Row, find_layout
+from tabgraph.io.formats.layout import find_layout
+from tabgraph.io.formats.part import Batch, NumberTypes, Part, Row
 
 HEAD_ROWS = 1_000
 HEAD_CELLS = 100_000
-TOTAL = re.compile(r"\s*(grand )?totals?:?\s*", re.IGNORECASE)
-logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
 class Grid:
-    file: Path
-    rows: Callable[[], Iterator[Row]]
-    layout: Layout
-    skip_lines: frozenset[int]
-    predicting: bool
-
-    @classmethod
-    def open(
-        cls,
+    def __init__(
+        self,
         file: Path,
-        rows: Callable[[], Iterator[Row]],
+        rows: Iterable[Row],
         settings: ReadSettings,
         schema: Schema | None,
-    ) -> Self:
-        skip, head, cells = frozenset(settings.skip_lines), list[Row](), 0
-        for line, row in rows():
-            if line not in skip and not _is_blank(row):
+        *,
+        may_name_rows: bool = False,
+    ) -> None:
+        """Lay the table out by the first of its `rows`."""
+        self.file, self._skipped, self._schema = file, set(settings.skip_lines), schema
+        head, cells = list[Row](), 0
+        for line, row in rows:
+            if line not in self._skipped and not _is_blank(row):
                 head.append((line, row))
                 cells += len(row)
             if len(head) == HEAD_ROWS or (cells > HEAD_CELLS and len(head) >= 10):
                 break
         try:
-            return cls(file, rows, find_layout(head, settings, schema), skip, schema is not None)
+            self.layout = find_layout(head, settings, schema, may_name_rows)
         except InputError as error:
             raise InputError(f"{str(file)!r}: {error}") from None
+        self._left_out = defaultdict(set, {"the title": set(self.layout.title)})
 
-    def cells(self) -> pl.LazyFrame:
-        """The body as text. More than a batch of it waits in a nameless temporary file."""
-        self.report("the title", self.layout.title)
-        body, size = self.body(), max(100, BATCH_CELLS // len(self.layout.names))
-        first = self._frame(islice(body, size))
-        if len(first) < size:
-            return first.lazy()
-        with tempfile.TemporaryFile() as spool:
-            rest = iter(lambda: list(islice(body, size)), [])
-            with pa.parquet.ParquetWriter(spool, first.to_arrow().schema) as writer:
-                for frame in chain([first], map(self._frame, rest)):
-                    writer.write_table(frame.to_arrow())
-            spool.seek(0)
-            return pl.scan_parquet(spool)
+    def part(self, batches: Callable[[NumberTypes], Iterator[Batch]]) -> Part:
+        types = dict[str, pl.DataType].fromkeys(self.layout.names, pl.String())
+        return Part(self.file, types, batches, left_out=self._left_out)
 
-    def _frame(self, rows: Iterable[Row]) -> pl.DataFrame:
-        columns = list(zip(*(row for _, row in rows), strict=False))
-        placed = zip(self.layout.names, self.layout.positions, strict=True)
-        return pl.DataFrame(
-            {n: pl.Series(columns[i] if columns else [], dtype=pl.String) for n, i in placed}
-        )
+    def cell_types(self, numbers: Sequence[pl.DataType | None]) -> list[pl.DataType]:
+        """A type for each cell of a row, from those of the named columns."""
+        placed = dict(zip(self.layout.positions, numbers, strict=True))
+        return [placed.get(position) or pl.String() for position in range(self.layout.width)]
 
-    def body(self) -> Iterator[Row]:
-        """The rows of data, each sure to fill the columns."""
-        layout, unnamed = self.layout, self.layout.unnamed
-        labels, last = set[str](), None
-        for line, row in self._without_extras():
-            if len(row) not in layout.lengths:
-                raise self.malformed(line, f"has {len(row)} cells, not {max(layout.lengths)}")
-            if unnamed and any(i < len(row) and row[i].strip() for i in unnamed):
-                raise self.malformed(line, "has a value outside the columns of the table")
-            if last and len(labels) < HEAD_ROWS:
-                labels.add(last[1][layout.positions[0]])
-            last = (line, row)
-            yield last
-        label = last[1][layout.positions[0]] if last else ""
-        if last and labels and TOTAL.fullmatch(label) and label not in labels:
-            raise self.malformed(last[0], "looks like a row of totals")
+    def is_body(self, batch: Batch) -> bool:
+        """Whether these rows are sure to be data, every one."""
+        cells, (first, end), header = batch.cells, batch.lines[[0, -1]], self.layout.header
+        if first < self.layout.first_line or any(first <= line < end for line in self._skipped):
+            return False
+        fullest = min(cells.get_columns(), key=lambda c: (c.null_count(), c.dtype == pl.String))
+        doubtful = fullest.is_null() if fullest.dtype != pl.String else fullest.fill_null("") < "!"
+        if header and cells.dtypes.count(pl.String) == cells.width:
+            doubtful |= cells.to_series().str.contains(header[0], literal=True).fill_null(False)
+        # The last row might be the title of a table that starts in the next batch.
+        rows = [[str("" if c is None else c) for c in row] for row in cells.filter(doubtful).rows()]
+        extras = any(_is_blank(row) or _repeats(row, header) for row in rows)
+        return not extras and any(cell not in (None, "") for cell in cells.row(-1)[1:])
 
-    def line_of(self, column: int, value: str) -> int | None:
-        position = self.layout.positions[column]
-        rows = (row for row in self.rows() if row[0] >= self.layout.first_line)
-        found = (n for n, row in rows if position < len(row) and row[position].strip() == value)
-        return next((line for line in found if line not in self.skip_lines), None)
+    def batches(self, rows: Iterable[Row | Batch]) -> Iterator[Batch]:
+        """The named columns. A row may stop short only of columns that are empty throughout."""
+        layout, lengths = self.layout, dict[int, int]()
+        unnamed = set(range(layout.width)).difference(layout.positions)
+        inputs = set(map(fold, self._schema.inputs if self._schema else ()))
+        placed = zip(layout.names, layout.positions, strict=True)
+        needed = max((position + 1 for name, position in placed if fold(name) in inputs), default=1)
+        for batch in self._gathered(self._without_extras(rows), lengths):
+            for position in sorted({*unnamed, *range(needed, batch.cells.width)}, reverse=True):
+                if position >= needed or position in unnamed:
+                    column = batch.cells.to_series(position).cast(pl.String)
+                    filled = (column.str.strip_chars() != "").arg_true()
+                    if len(filled) and position not in layout.positions:
+                        problem = "has a value outside the columns of the table"
+                        raise self._malformed(batch.lines[filled[0]], problem)
+                    needed = max(needed, position + 1) if len(filled) else needed
+            for length, line in lengths.items():
+                if length < needed:
+                    raise self._malformed(line, f"has {length} cells, not {layout.width}")
+            yield replace(batch, cells=batch.cells[:, layout.positions])
 
-    def malformed(self, line: int, problem: str) -> InputError:
-        return InputError(
-            f"{str(self.file)!r}, line {line} {problem}. "
-            "Correct it, or leave it out with read.skip_lines."
-        )
+    def _gathered(self, items: Iterable[Any], lengths: dict[int, int]) -> Iterator[Batch]:
+        """Gather single rows into batches, and note the first line of each length."""
+        width = self.layout.width
+        for whole, group in groupby(items, lambda item: isinstance(item, Batch)):
+            yield from group if whole else ()
+            while rows := list(islice(group, max(100, BATCH_CELLS // width))):
+                for line, row in rows:
+                    lengths.setdefault(len(row), line)
+                    if len(row) > width and not _is_blank(row[width:]):
+                        raise self._malformed(line, f"has {len(row)} cells, not {width}")
+                columns = islice(zip_longest([""] * width, *(row for _, row in rows)), width)
+                cells = {str(i): pl.Series(c[1:], dtype=pl.String) for i, c in enumerate(columns)}
+                yield Batch(
+                    pl.DataFrame(cells).select(pl.all().replace("", None)),
+                    np.array([line for line, _ in rows]),
+                )
 
-    def report(self, what: str, lines: list[int]) -> None:
-        if lines:
-            logger.warning("%r: left out %s, on line %s.", str(self.file), what, listed(lines))
-
-    def _without_extras(self) -> Iterator[Row]:
+    def _without_extras(self, items: Iterable[Row | Batch]) -> Iterator[Row | Batch]:
         """Leave out blank rows, and the header and title of each further table pasted below."""
-        header, width = self.layout.header, max(self.layout.lengths)
-        # Between rows to predict, or in a single column, empty cells are a row with no values.
-        keeps_empty = self.predicting or width == 1
-        blanks, repeats, waiting = list[int](), list[int](), list[Row]()
-        for line, row in self.rows():
-            if line < self.layout.first_line or line in self.skip_lines:
-                continue
-            if _is_blank(row):
-                if keeps_empty and (len(row) > 1 or width == 1):
-                    waiting.append((line, [""] * width))
-                elif len(row) > 1:
-                    blanks.append(line)
-            elif header and width > 1 and _is_title(row, width):
-                waiting.append((line, row))
-            elif header and width > 1 and _repeats(row, header):
-                repeats += [*(number for number, _ in waiting), line]
-                waiting = []
-            else:
-                if waiting:
-                    yield from waiting
+        header, width, waiting = self.layout.header, self.layout.width, list[Row]()
+        blanks = self._left_out["rows with no values"]
+        for item in items:
+            if not isinstance(item, Batch):
+                line, row = item
+                if line < self.layout.first_line or line in self._skipped:
+                    continue
+                if _is_blank(row):
+                    # Between rows to predict, or in a single column, it is a row with no values.
+                    if width == 1 or (self._schema and len(row) > 1):
+                        waiting.append((line, [""] * width))
+                    elif len(row) > 1:
+                        blanks.add(line)
+                    continue
+                if header and width > 1 and _is_title(row, width):
+                    waiting.append(item)
+                    continue
+                if width > 1 and _repeats(row, header):
+                    self._left_out["a repeated header or title"] |= {*dict(waiting), line}
                     waiting = []
-                yield line, row
+                    continue
+            yield from (*waiting, item)
+            waiting = []
         while waiting and _is_blank(waiting[-1][1]):
-            blanks.append(waiting.pop()[0])
+            blanks.add(waiting.pop()[0])
         yield from waiting
-        self.report("rows with no values", sorted(blanks))
-        self.report("a repeated header or title", repeats)
+
+    def _malformed(self, line: int, problem: str) -> InputError:
+        advice = "Correct it, or leave it out with read.skip_lines"
+        return InputError(f"{str(self.file)!r}, line {line} {problem}. {advice}.")
 
 
 def _is_blank(row: list[str]) -> bool:
     return not (row and row[0].strip()) and not "".join(row).strip()
 
 
-def _repeats(row: list[str], header: list[str]) -> bool:
-    if row[0].strip().lstrip("\ufeff") != header[0]:
+def _repeats(row: list[str], header: list[str] | None) -> bool:
+    if not header or row[0].strip().lstrip("\ufeff") != header[0]:
         return False
     return [cell.strip() for cell in row[1:]] == header[1:] and not "".join(header).isdecimal()
 

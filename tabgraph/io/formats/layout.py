@@ -4,16 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 from tabgraph.config.read import ReadSettings
 from tabgraph.data.names import check_width, fold, numbered
 from tabgraph.data.schema import Schema
 from tabgraph.data.values.text import MISSING, NO_VALUE
 from tabgraph.errors import InputError
-
-Row = tuple[int, list[str]]
-"""The line that a row starts on, and its cells."""
+from tabgraph.io.formats.part import Row
 
 _VALUE = re.compile(r"[-+−($€£]*[.,]?\d[\d.,:/+\-−\s'%)eETZ]*|(?i:true|false)")
 _ABSENT = {"", *MISSING, *NO_VALUE}
@@ -24,27 +22,27 @@ _LONGEST_TITLE = 30
 class Layout:
     names: list[str]
     positions: list[int]  # of the named columns in a row; the others must be empty
-    lengths: set[int]  # that a row may have
+    width: int
     header: list[str] | None
     first_line: int  # of the body
     title: list[int]  # the lines left out above the table
 
-    @property
-    def unnamed(self) -> list[int]:
-        return sorted(set(range(max(self.lengths))) - set(self.positions))
 
-
-def find_layout(head: Sequence[Row], settings: ReadSettings, schema: Schema | None) -> Layout:
+def find_layout(
+    head: Sequence[Row], settings: ReadSettings, schema: Schema | None, may_name_rows: bool
+) -> Layout:
     """Lay out a table from its first rows, none of them blank."""
     if not head:
         raise InputError("It is empty.")
-    rows = [[cell.strip() for cell in cells] for _, cells in head]
+    lines, rows = [line for line, _ in head], [[cell.strip() for cell in row] for _, row in head]
     check_width(max(map(len, rows)))
+    if may_name_rows and _has_row_names(rows):
+        rows[0].insert(0, "")
     start = _first_full_row(rows)
     has_header = _has_header(rows[start:], settings, schema)
     if has_header is None:
         raise InputError(
-            f"Line {head[start][0]} may be the names of the columns or a row of data. "
+            f"Line {lines[start]} may be the names of the columns or a row of data. "
             "Set read.header to true or false."
         )
     if not has_header:
@@ -54,33 +52,54 @@ def find_layout(head: Sequence[Row], settings: ReadSettings, schema: Schema | No
     usual = Counter(map(len, body)).most_common(1)[0][0] if body else len(rows[start])
     table = [row for row in body if len(row) == usual]
     filled = {i for row in (*table, header or []) for i, cell in enumerate(row) if cell}
-    if header:
-        if max(filled) >= len(header):
-            raise InputError(
-                f"Line {head[start][0]} names {len(header)} columns, but line "
-                f"{next(line for line, row in head[start + 1 :] if len(row) == usual)} has {usual} "
-                "cells. Correct it, or set read.separator or read.names."
-            )
-        positions = sorted(filled)
-        names = _distinct([" ".join(header[i].split()) or numbered(i) for i in positions])
-    else:
+    if not header:
         names = _default_names(max(filled) + 1, usual, schema, settings)
         positions = list(range(len(names)))
-    if settings.names:
-        if len(settings.names) != len(names):
-            raise InputError(
-                f"It has {len(names)} columns, not the {len(settings.names)} of read.names."
-            )
-        names = _distinct(list(settings.names))
-    needed = positions[-1] + 1
+    elif max(filled) >= len(header):
+        raise InputError(
+            f"Line {lines[start]} names {len(header)} columns, but line "
+            f"{lines[rows.index(table[0])]} has {usual} cells. "
+            "Correct it, or set read.separator or read.names."
+        )
+    elif settings.header is None and _is_second_header(body):
+        raise InputError(
+            f"Line {lines[start + 1]} looks like a second row of names. Leave it out with "
+            "read.skip_lines, or set read.header to true if it is data."
+        )
+    else:
+        # A name in a cell merged over two rows is kept in the upper one.
+        above = rows[start - 1] if start and sum(map(bool, rows[start - 1])) > 1 else []
+        merged = [name or upper for name, upper in zip_longest(header, above, fillvalue="")]
+        positions = sorted(filled)
+        names = [" ".join(merged[i].split()) or numbered(i) for i in positions]
+    if settings.names and len(settings.names) != len(names):
+        raise InputError(
+            f"It has {len(names)} columns, not the {len(settings.names)} of read.names."
+        )
     return Layout(
-        names=names,
+        names=_distinct(list(settings.names) or names),
         positions=positions,
-        lengths={needed, max(needed, usual), max(needed, len(header or ()))},
+        width=max(usual, positions[-1] + 1),
         header=header,
-        first_line=head[start + has_header][0] if body else head[-1][0] + 1,
-        title=[line for line, _ in head[:start]],
+        first_line=lines[start + has_header] if body else lines[-1] + 1,
+        title=lines[:start],
     )
+
+
+def _has_row_names(rows: list[list[str]]) -> bool:
+    """Whether each row has a distinct first cell, for which the header has no name."""
+    longer = {len(row) for row in rows[1:]} == {len(rows[0]) + 1} and any(r[-1] for r in rows[1:])
+    named = all(map(_is_word, rows[0])) and (len(rows[0]) > 1 or rows[0] == ["x"])
+    titled = len(rows) > 1 and _names_values(rows[1], _columns(rows[1:]))
+    return longer and named and not titled and len({row[0] for row in rows[1:]}) == len(rows) - 1
+
+
+def _is_second_header(body: list[list[str]]) -> bool:
+    """Whether the first row has only words that never recur, over columns of a few labels."""
+    cells = [pair for pair in zip(body[0], _columns(body), strict=True) if pair[0]] if body else []
+    strange = all(_is_word(cell) and cell not in column for cell, column in cells)
+    over_labels = sum(len(column) >= 10 * len(set(column)) > 0 for _, column in cells)
+    return strange and over_labels > 1 and body[0] not in body[1:]
 
 
 def _first_full_row(rows: list[list[str]]) -> int:
