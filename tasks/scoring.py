@@ -20,6 +20,8 @@ def score_with_champion(name: str, scoring: ScoringSettings, settings: Settings)
             out=scoring.out,
             settings=settings,
             progress=progress,
+            accept_changes=scoring.accept_changes,
+            escape_ids=scoring.escape_ids,
         )
     say(f"Version {champion.number} of {name} scored {count:,} rows into {scoring.out}.")
     return count

@@ -181,3 +181,19 @@ def test_names_and_labels_that_look_like_code(make, tmp_path):
     loaded = tabgraph.load(tmp_path / "model")
     assert list(loaded.classes_) == ["<b>", "=1+1"]
     assert_array_equal(probabilities(loaded, odd), probabilities(model, odd))
+
+
+def test_labels_in_memory_are_taken_as_given():
+    labels = ["Mono", "NA", "bi", "mono", "null", "y", "yes"]
+    X = np.arange(140.0)[:, None] % 7
+    model = TabGraphClassifier("trees", "fast").fit(X, labels * 20)
+    assert model.classes_.tolist() == model.predict(X[:7]).tolist() == labels
+
+
+def test_fit_warns_of_what_it_leaves_out():
+    x = np.random.default_rng(0).normal(size=60)
+    X = pl.DataFrame({"id": range(60), "x": x, "vector": [[1.0, 2.0]] * 60, "same": 1})
+    with pytest.warns(UserWarning) as caught:
+        TabGraphRegressor("ridge", "fast").fit(X, np.where(np.arange(60) < 3, np.nan, x))
+    said = " ".join(str(warning.message) for warning in caught)
+    assert all(words in said for words in ("'id'", "'vector'", "'same'", "3 rows have no y"))

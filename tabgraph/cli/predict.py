@@ -9,16 +9,25 @@ from tabgraph.cli import options
 from tabgraph.cli.printing import output
 from tabgraph.errors import InputError
 
+Out = Annotated[str, Option(metavar="FILE", help="Or an s3:// URL. Its suffix is the format.")]
+EscapeIds = Annotated[
+    bool, Option("--escape-ids", help="In CSV, put ' before an id that looks like a formula.")
+]
+
 
 def predict(
     model: options.ModelName,
     table: options.Source,
     *,
-    out: Annotated[Path, Option(metavar="FILE", help="Its suffix chooses the format.")],
+    out: Out,
     version: options.ModelVersion = None,
     unfamiliarity: Annotated[
         bool, Option("--unfamiliarity", help="Add each row's distance from the training rows.")
     ] = False,
+    accept_changes: Annotated[
+        bool, Option("--accept-changes", help="Go on if a column has become unknown or missing.")
+    ] = False,
+    escape_ids: EscapeIds = False,
     query: options.Query = None,
     config: options.Config = None,
     assignments: options.Set = None,
@@ -40,6 +49,8 @@ def predict(
             settings=settings,
             progress=progress,
             unfamiliarity=unfamiliarity,
+            accept_changes=accept_changes,
+            escape_ids=escape_ids,
         )
     output.print(f"Wrote {count:,} predictions to {out}")
 

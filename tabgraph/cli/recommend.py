@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from tabgraph.cli import options
+from tabgraph.cli.predict import EscapeIds, Out
 from tabgraph.cli.printing import output
 from tabgraph.errors import InputError
 
@@ -13,7 +14,7 @@ from tabgraph.errors import InputError
 def recommend(
     model: options.ModelName,
     *,
-    out: Annotated[Path, Option(metavar="FILE", help="Its suffix chooses the format.")],
+    out: Out,
     k: Annotated[int | None, Option("-k", "--k", help="Items for each user.")] = None,
     users: Annotated[
         Path | None, Option(metavar="TABLE", help="Only for the users in this table.")
@@ -21,6 +22,7 @@ def recommend(
     histories: Annotated[
         Path | None, Option(metavar="TABLE", help="For this table's users, known by its pairs.")
     ] = None,
+    escape_ids: EscapeIds = False,
     version: options.ModelVersion = None,
     config: options.Config = None,
     assignments: options.Set = None,
@@ -28,7 +30,7 @@ def recommend(
     """Write each user's top k unseen items: one row for each user and item, best first."""
     from tabgraph.io.ids import id_columns, id_schema
     from tabgraph.io.read import scan_table
-    from tabgraph.io.write import check_output, write_table
+    from tabgraph.io.write import check_ids, check_output, write_table
     from tabgraph.tracking.locating import model_folder
 
     if users and histories:
@@ -52,8 +54,15 @@ def recommend(
         asked = listed.alias("id").drop_nulls().unique(maintain_order=True)
     if k is None and "k" in settings.recommender.model_fields_set:
         k = settings.recommender.k
+    chosen = trained.interactions.users.values if asked is None else asked
+    if not escape_ids:
+        for name, ids in (
+            (trained.user, chosen),
+            (trained.item, trained.interactions.items.values),
+        ):
+            check_ids(ids.to_frame(name).lazy(), out)
     write_table(trained.recommendations(asked, k), out, inputs)
-    count = len(trained.interactions.users if asked is None else asked)
+    count = len(chosen)
     output.print(f"Wrote the recommendations of {count:,} users to {out}")
     if asked is not None and (unknown := (trained.interactions.users.positions(asked) < 0).sum()):
         output.print(f"{unknown:,} of them are unknown, and got the most popular items.")

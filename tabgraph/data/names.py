@@ -40,8 +40,8 @@ def require(present: Sequence[str], wanted: Iterable[str], purpose: str) -> None
     raise InputError(f"The table has no {columns} {listed(absent)} ({purpose}). {hint}")
 
 
-def listed(names: Sequence[object], most: int = 8) -> str:
-    shown = ", ".join(repr(name)[:60] for name in names[:most])
+def listed(names: Sequence[object], most: int = 8, longest: int | None = 60) -> str:
+    shown = ", ".join(repr(name)[:longest] for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 

@@ -1,6 +1,7 @@
 """From `X`, `y` and `sample_weight` to the one table that the stages take."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,8 @@ import polars as pl
 from sklearn.exceptions import DataConversionWarning
 
 from tabgraph.config.data import Task
-from tabgraph.data.names import respellings
+from tabgraph.data.encode import Encoder
+from tabgraph.data.names import listed, respellings
 from tabgraph.data.schema import Schema
 from tabgraph.errors import InputError
 from tabgraph.io.frames import array_names, as_array, to_frame, to_series
@@ -40,6 +42,20 @@ def training_table(X: Any, y: Any, weight: Any, task: Task) -> tuple[pl.DataFram
             raise InputError(f"X has a column {WEIGHT!r}; drop it, or pass no {WEIGHT}.")
         table = table.hstack([_column(weight, WEIGHT, features.height)])
     return table, name
+
+
+def warn_of_unused(encoder: Encoder, y: pl.Series) -> None:
+    """Warn of each column of X and each row that the model does not learn from."""
+    left_out, used = defaultdict(list), set(encoder.used_columns.tolist())
+    for position, column in enumerate(encoder.schema.columns):
+        offered = column.role == "feature" and (column.width or column.is_category)
+        if column.reason or (offered and position not in used):
+            left_out[column.reason or "it is empty, constant or never repeats"].append(column.name)
+    notes = [f"Left out, as {reason}: {listed(names)}." for reason, names in left_out.items()]
+    if unlabelled := np.isnan(encoder.target.encode(y)).sum():
+        notes.append(f"{unlabelled:,} rows have no y: they are unlabelled.")
+    for note in notes:
+        warnings.warn(note, UserWarning, stacklevel=3)
 
 
 def validation_table(

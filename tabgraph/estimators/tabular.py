@@ -22,9 +22,11 @@ from tabgraph.estimators.inputs import (
     prediction_table,
     training_table,
     validation_table,
+    warn_of_unused,
 )
 from tabgraph.io.frames import array_names
 from tabgraph.members.table2graph.interactions import ColumnLinks
+from tabgraph.model.input_check import FEWEST_ROWS, check_inputs, sampled_positions
 from tabgraph.model.model import Model
 from tabgraph.pipeline import plan
 from tabgraph.pipeline.steps import InProcess, Table
@@ -58,6 +60,9 @@ class TabGraphEstimator(Explaining, BaseEstimator):
         For classes: a weight for each label, or "balanced" to weigh all classes alike.
     threshold_metric : {"f1", "balanced_accuracy", "accuracy"} or None, default=None
         For two classes: the metric for which `predict` chooses its cut on the probability.
+    accept_changes : bool, default=False
+        Whether to predict 200 rows or more in which a column that matters has become nearly all
+        unknown or missing. Otherwise that is an error.
     settings : mapping or None, default=None
         Any other setting, nested as in a settings file: `{"graph": {"k": 32}}`.
     """
@@ -78,6 +83,7 @@ class TabGraphEstimator(Explaining, BaseEstimator):
         time: str | None = None,
         class_weight: Literal["balanced"] | Mapping[Any, float] | None = None,
         threshold_metric: Literal["f1", "balanced_accuracy", "accuracy"] | None = None,
+        accept_changes: bool = False,
         settings: Mapping[str, Any] | None = None,
     ) -> None:
         self.model = model
@@ -91,6 +97,7 @@ class TabGraphEstimator(Explaining, BaseEstimator):
         self.time = time
         self.class_weight = class_weight
         self.threshold_metric = threshold_metric
+        self.accept_changes = accept_changes
         self.settings = settings
 
     def fit(
@@ -119,6 +126,7 @@ class TabGraphEstimator(Explaining, BaseEstimator):
             run = InProcess(scratch)
             model = plan.train(Table(rows=table.lazy(), eval_set=validation), settings, run).model
         self.summaries_ = run.summaries
+        warn_of_unused(model.encoder, table[name])
         self._unstored = None if model.graph else table
         return self._adopt(model)
 
@@ -180,6 +188,9 @@ class TabGraphEstimator(Explaining, BaseEstimator):
 
     def _predictions(self, X: Any) -> np.ndarray:
         frame = self._frame(X)
+        if not self.accept_changes and len(frame) >= FEWEST_ROWS:
+            sample = frame[sampled_positions(len(frame))]
+            check_inputs(self.model_, sample, accept_with="set_params(accept_changes=True)")
         rows = self.model_.encoder.encode_features(frame)
         return self.model_.task.predictions(self.model_.outputs(rows))
 
@@ -191,7 +202,7 @@ class TabGraphEstimator(Explaining, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
 
 

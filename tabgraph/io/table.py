@@ -157,11 +157,8 @@ class Table:
             if absent := tuple(name for name, types in self._types.items() if part not in types):
                 lacking[absent].append(str(part.file))
         for names, files in lacking.items():
-            logger.warning(
-                "Column %s is absent from %s: its cells there are missing.",
-                listed(names),
-                f"{files[-1]!r} and {len(files) - 1:,} more" if files[1:] else repr(files[0]),
-            )
+            absence = listed(names), listed(files[::-1], 1, longest=None)
+            logger.warning("Column %s is absent from %s: its cells there are missing.", *absence)
 
     @contextmanager
     def _locating(self) -> Iterator[None]:

@@ -43,6 +43,6 @@ class Totals:
             )
             if filled.any() and (labelled or sure > filled.sum() / 10):
                 raise InputError(
-                    f"{str(self._file)!r}, line {line} looks like a row of totals. "
-                    "Leave it out with read.skip_lines, or set read.check_totals to false if it is data."
+                    f"{str(self._file)!r}, line {line} looks like a row of totals. Leave it out "
+                    "with read.skip_lines, or set read.check_totals to false if it is data."
                 )

@@ -16,7 +16,7 @@ from packaging.version import Version
 import tabgraph
 from tabgraph.model.predictor import Predictor
 
-_NOT_FOR_SERVING = {"boto3", "dask", "optuna", "prefect", "psycopg", "typer"}
+_NOT_FOR_SERVING = {"boto3", "dask", "deltalake", "optuna", "prefect", "psycopg", "typer"}
 
 
 def package(model: Predictor, saved: Path, out: Path) -> None:

@@ -4,7 +4,7 @@ import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import pandas as pd
 import polars as pl
@@ -16,6 +16,7 @@ from tabgraph.families import load_model
 from tabgraph.io.read import to_frame
 from tabgraph.model.model import Model
 from tabgraph.model.predictor import Predictor
+from tabgraph.tracking.bodies import replace_readers
 
 _SHOWN_NEIGHBOURS = 5
 
@@ -26,7 +27,7 @@ class Served:
 
     def predict(self, rows: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
         try:
-            return self._answers(to_frame(rows), **params or {}).to_pandas().set_axis(rows.index)
+            return _to_pandas(self._answers(to_frame(rows), **params or {})).set_axis(rows.index)
         except InputError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
 
@@ -43,17 +44,15 @@ class Served:
 
 
 def _load_pyfunc(folder: str) -> Served:
-    # MLflow's server has no setting for how it reads CSV, and by default turns the code 007 into
-    # 7 and the category "None" into a gap. The model's schema must see the cells as they came.
     if server := sys.modules.get("mlflow.pyfunc.scoring_server"):
-        server.parse_csv_input = _cells_as_text  # type: ignore[attr-defined]
+        replace_readers(server)
     model = load_model(Path(folder))
     model.warm_up()
     return Served(model)
 
 
-def _cells_as_text(csv_input: IO[str], schema: object = None) -> pd.DataFrame:
-    try:
-        return pd.read_csv(csv_input, dtype=str, keep_default_na=False, na_values=[""])
-    except ValueError as error:
-        raise MlflowException.invalid_parameter_value(f"Unreadable CSV: {error}") from None
+def _to_pandas(answers: pl.DataFrame) -> pd.DataFrame:
+    """Whole numbers with gaps stay whole, so an id comes back as it was sent."""
+    gapped = [column for column in answers if column.dtype.is_integer() and column.has_nulls()]
+    exact = {column.name: pd.Series(column.to_list(), dtype=object) for column in gapped}
+    return answers.to_pandas().assign(**exact)

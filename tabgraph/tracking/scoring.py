@@ -10,8 +10,11 @@ import polars as pl
 from tabgraph.config import Settings
 from tabgraph.families import load_model
 from tabgraph.files import atomic
-from tabgraph.io.sources import is_local, scoring_rows
-from tabgraph.io.write import check_output, write_table
+from tabgraph.io.selecting import rows_at
+from tabgraph.io.sources import scoring_rows
+from tabgraph.io.write import check_ids, check_output, write_table
+from tabgraph.model.input_check import check_inputs, sampled_positions
+from tabgraph.model.model import Model
 from tabgraph.model.predictor import Predictor
 from tabgraph.pipeline.workspace import workspace_root
 from tabgraph.runtime.progress import Progress
@@ -24,14 +27,20 @@ def score_table(
     source: str,
     query: str | None,
     *,
-    out: Path,
+    out: Path | str,
     settings: Settings,
     progress: Progress,
     unfamiliarity: bool = False,
+    accept_changes: bool = False,
+    escape_ids: bool = False,
 ) -> int:
-    """Write a saved model's predictions for a source, and return how many there are."""
+    """Write a saved model's predictions for a source, and return how many there are.
+
+    It stops before scoring if a column that matters has gone blank, unless `accept_changes`, or
+    if an id would need an apostrophe in `out`, unless `escape_ids`.
+    """
     model = load_model(saved)
-    inputs = [Path(source)] if is_local(source) else []
+    inputs = [] if query else [source]
     check_output(out, inputs)
     shared = workspace_root(settings)
     shared.mkdir(parents=True, exist_ok=True)
@@ -40,6 +49,13 @@ def score_table(
         (folder / "source").mkdir()
         rows = scoring_rows(source, query, settings.read, model.schema, folder / "source")
         count, partitions = _partition(rows, folder)
+        if not escape_ids:
+            check_ids(
+                rows.select(pl.selectors.by_name(model.schema.carried, require_all=False)), out
+            )
+        if isinstance(model, Model) and count and not accept_changes:
+            accept_with = "--accept-changes (scoring.accept_changes on a schedule)"
+            check_inputs(model, rows_at(rows, sampled_positions(count)), accept_with=accept_with)
         if partitions == 1:
             frames = [model.predict(_read(folder, "rows", 0), unfamiliarity=unfamiliarity)]
             write_table(frames, out, inputs)

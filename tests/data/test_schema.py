@@ -191,3 +191,60 @@ def test_time_values():
             time_values(pl.Series(values))
     schema = schema_of(pl.DataFrame({"t": ["13/01/1970"], "a": [1]}), time="t")
     assert schema.times(pl.DataFrame({"t": ["02/01/1970"]})) == [86_400]
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
+def test_na_is_a_category_among_codes_but_not_in_an_older_schema(dtype):
+    table = pl.DataFrame({"region": pl.Series(["EU", "NA", None], dtype=dtype)})
+    schema = schema_of(table)
+    assert schema.features(table).categories["region"].to_list() == ["eu", "na", None]
+    spelling = {"type": "text", "na_is_code": True, "grouped": False}
+    older = Schema(columns=[{"name": "region", "kind": "category", "spelling": spelling}])
+    assert older.features(table).categories["region"].to_list() == ["eu", None, None]
+
+
+def test_categories_that_are_numbers_have_one_spelling():
+    doses = pl.DataFrame({"dose": [0.1, 2.0, 10.0]})
+    schema = schema_of(doses, kinds={"dose": "category"})
+    spelt = pl.DataFrame({"dose": ["0.10", "2.00", "10"]})
+    assert_same(schema.features(spelt), schema.features(doses))
+    versions = pl.DataFrame({"v": ["1.1", "1.10"]})
+    assert (
+        schema_of(versions, kinds={"v": "category"}).features(versions).categories.n_unique() == 2
+    )
+
+
+@pytest.mark.parametrize("rows", [1, 100])
+def test_a_full_width_truth_is_true_in_any_batch(rows):
+    schema = schema_of(pl.DataFrame({"member": ["yes", "no"]}))
+    assert (schema.features(pl.DataFrame({"member": ["ＹＥＳ"] * rows})).numbers == 1).all()
+
+
+@pytest.mark.parametrize("key", [9.007199254740993e17, np.float32(2**24), "1.23457E+17"])
+def test_an_id_that_has_lost_digits_is_refused(key):
+    with pytest.raises(InputError, match=r"'row'.*lost its last digits"):
+        SCHEMA.features(TABLE.head(1).with_columns(row=pl.Series(np.array([key]))))
+
+
+def test_a_column_that_goes_with_the_target_is_no_id():
+    rng = np.random.default_rng(0)
+    counter, noise = np.arange(1, 301), rng.normal(size=300)
+    paths = [f"/{'shop' if v > 0 else 'help'}/p{i}" for i, v in enumerate(noise)]
+    for name, values, y, kind in [
+        ("week", counter, counter + 50 * noise, "number"),
+        ("week", counter, noise, "id"),
+        ("week", counter, counter > 150, "id"),
+        ("id", counter, counter + 50 * noise, "id"),
+        ("page", paths, noise > 0, "text"),
+        ("page", paths, rng.normal(size=300), "id"),
+    ]:
+        assert kinds_of(pl.DataFrame({name: values, "x": noise, "y": y}), target="y")[name] == kind
+
+
+def test_sentences_without_spaces_are_text():
+    rng = np.random.default_rng(0)
+    texts = ["".join(rng.choice(list("天地人山水火木金土日月"), 9)) for _ in range(40)]
+    schema = schema_of(pl.DataFrame({"review": texts}))
+    rows = pl.DataFrame({"review": ["天地人山水火", "天地人山水木", "金土日月金土"]})
+    a, b, c = schema.features(rows).numbers[:, 2:]
+    assert a @ b > 0.7 > a @ c

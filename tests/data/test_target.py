@@ -58,6 +58,7 @@ def test_labels_that_only_look_alike_stay_apart():
     assert target_of(["a", "A"], kinds={"^y$": "code"}).labels == ("A", "a")
     assert target_of(["F", "N", "T"]).labels == ("F", "N", "T")
     assert target_of(["EU", "NA", "APAC"]).labels == ("APAC", "EU", "NA")
+    assert target_of(["EMEA", "NA", "APAC"]).labels == ("APAC", "EMEA", "NA")
 
 
 def test_nan_is_missing():

@@ -5,6 +5,7 @@ import re
 import zipfile
 from datetime import UTC, date, datetime, time
 
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
@@ -333,3 +334,86 @@ def test_a_code_for_missing_in_a_file_is_doubted_even_with_a_task(save):
     path = save(lines("a,y", *(f"{i % 7},{i / 10 if i % 9 else -200}" for i in range(90))))
     with pytest.raises(InputError, match=r"data.missing_codes to \[-200\]"):
         scan_with_schema(path, ReadSettings(), DataSettings(target="y", task="regression"))
+
+
+SHOPS = [f"shop {i},{i * 3 % 17},{i / 4}" for i in range(30)]
+
+
+@pytest.mark.parametrize("totals", ["Summe,234,108.75", ",234,", "All,234,3.625"])
+def test_totals_are_known_by_their_sums(save, totals):
+    for rows, line in (([*SHOPS, totals], 32), ([totals, *SHOPS], 2)):
+        path = save(lines("shop,units,price", *rows))
+        with pytest.raises(InputError, match=f"line {line} looks like a row of totals"):
+            read_table(path)
+        assert len(read_table(path, check_totals=False)) == 31
+    assert len(read_table(save(lines("shop,units,price", *SHOPS, "Total,4,1.5")))) == 31
+
+
+def test_a_second_row_of_names(save):
+    rows = [f"{900 + i},{'Yes' if i % 2 else 'No'},{'Yes' if i % 3 else 'No'}" for i in range(40)]
+    path = save(lines("who,Cycles?,Swims?", ",Antwort,Antwort", *rows))
+    with pytest.raises(InputError, match="Line 2 looks like a second row of names"):
+        read_table(path)
+    assert (len(read_table(path, skip_lines=[2])), len(read_table(path, header=True))) == (40, 41)
+    merged = lines("Land,Score,Interval,", ",,Low,High", *(f"l{i},{i},1,9" for i in range(9)))
+    assert read_table(save(merged)).columns == ["Land", "Score", "Low", "High"]
+
+
+@pytest.mark.parametrize("separator", [" ", "\t", ","])
+def test_row_names_as_r_writes_them(save, separator):
+    text = lines('"dose" "group"', '"3" 0.5 "a"', '"7" 1.5 "b"', '"8" NA "a"')
+    table = read_table(save(text.replace(" ", separator)))
+    assert table.columns == ["column_1", "dose", "group"]
+    assert table.row(1) == (7, 1.5, "b")
+
+
+def test_a_row_may_omit_only_a_column_that_is_always_empty(save):
+    rows = [f"{i % 7};{i % 5}{';' * (i % 4 == 0)}" for i in range(1_200)]
+    assert read_table(save(lines("a;b;closed", *rows))).shape == (1_200, 3)
+    with pytest.raises(InputError, match="line 3 has 2 cells, not 3"):
+        read_table(save(lines("a;b;closed", *rows, "1;2;yes")))
+
+
+def test_text_named_as_a_workbook(save):
+    assert_frame_equal(read_table(save(TEXT, "statement.xls")), CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "named"),
+    [
+        ("t.sav", b"$FL2@(#)", "SPSS"),
+        ("t.dta", b"\x72\x02\x01", "Stata"),
+        ("t.sas7bdat", bytes(12), "SAS"),
+        ("t.xls", b"<html>", "HTML"),
+        ("t.db", b"SQLite format 3\0", "SQLite"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named(save, name, start, named):
+    with pytest.raises(InputError, match=f"in the {named} format"):
+        read_table(save(start + bytes(range(256)), name))
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "records", "table"])
+def test_json_as_pandas_writes_it(save, orient):
+    frame = pd.DataFrame({"a": [1, 2, 4], "b": list("xyz")})
+    table = read_table(save(frame.to_json(orient=orient), "t.json"))
+    assert table.select("a", "b").rows() == [(1, "x"), (2, "y"), (4, "z")]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1252", ["España", "Tromsø", "£5", "µg/m³"]),
+        ("cp1251", ["Москва", "Казань", "Новосибирск"]),
+        ("cp1251", ["Київ"]),
+        ("cp932", ["東京", "大阪"]),
+    ],
+)
+def test_a_code_page_is_read_rightly_or_refused(save, encoding, words):
+    path = save(lines("city,n", *(f"{word},1" for word in words)).encode(encoding))
+    try:
+        found = read_table(path)
+    except InputError as error:
+        assert encoding != "cp1252" and "read.encoding" in str(error)
+        found = read_table(path, encoding=encoding)
+    assert found["city"].to_list() == words

@@ -2,6 +2,9 @@ import io
 import sqlite3
 from contextlib import closing
 from datetime import date, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from threading import Thread
 
 import boto3
 import polars as pl
@@ -13,6 +16,7 @@ from polars.testing import assert_frame_equal
 from tabgraph.config import make_settings
 from tabgraph.errors import InputError
 from tabgraph.io import sources, sql
+from tabgraph.io.write import write_table
 from tabgraph.runtime.tether import free_port
 
 
@@ -59,6 +63,69 @@ def test_s3_objects_prefixes_and_globs(s3, read, customers):
         read("s3://tables/night/")
     with pytest.raises(InputError, match="no object at s3://nothing"):
         read("s3://nothing/day/")
+
+
+def test_s3_folders_are_as_local_ones(s3, read, tmp_path):
+    s3.create_bucket(Bucket="lake")
+    names = ["a.csv", "archive/old.csv", "_temporary/0/b.csv", "city=Oslo/c.csv", "_SUCCESS"]
+    for number, name in enumerate(names):
+        (file := tmp_path / "lake/parts" / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(f"x\n{number}.5\n")
+    for rows in ([1.5, 2.5], [3.5]):
+        pl.DataFrame({"x": rows}).write_delta(tmp_path / "lake/delta", mode="overwrite")
+    for file in filter(Path.is_file, (tmp_path / "lake").rglob("*")):
+        s3.upload_file(str(file), "lake", file.relative_to(tmp_path / "lake").as_posix())
+    values = {"parts/*.csv": [0.5], "parts/**/*.csv": [0.5, 1.5, 3.5], "delta": [3.5]}
+    for path, expected in (values | {"parts/": [0.5, 1.5, 3.5]}).items():
+        assert_frame_equal(rows := read(f"s3://lake/{path}"), read(tmp_path / "lake" / path))
+        assert rows["x"].to_list() == expected
+
+
+def test_predictions_are_uploaded(s3, read, customers):
+    s3.create_bucket(Bucket="scores")
+    write_table([customers(5)], "s3://scores/day/p.parquet", [])
+    assert_frame_equal(read("s3://scores/day/p.parquet"), customers(5))
+    with pytest.raises(InputError, match="overwrite or join"):
+        write_table([customers(5)], "s3://scores/day/q.parquet", ["s3://scores/day/"])
+    with pytest.raises(InputError, match="NoSuchBucket"):
+        write_table([customers(5)], "s3://absent/p.csv", [])
+
+
+def test_one_object_needs_no_listing_and_a_cut_download_may_pass(s3, read, monkeypatch):
+    body = b"x,y\n1.5,2\n2.5,4\n"
+
+    class Store(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(200 if self.path.endswith(".csv") else 403)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(body[:10] if "cut" in self.path else body)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Store) as server:
+        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
+        assert read("s3://b/whole.csv").rows() == [(1.5, 2), (2.5, 4)]
+        with pytest.raises(InputError, match="ACCESS_DENIED"):
+            read("s3://b/folder")
+        with pytest.raises(ConnectionError):
+            read("s3://b/cut.csv")
+        server.shutdown()
+
+
+def test_postgresql_numbers_are_exact(postgres, read):
+    query = """
+        SELECT (900000000000000000 + n)::numeric(20, 0) AS long, (1000 + n)::numeric AS short,
+               (1e19 + n)::numeric(20, 0) AS longer, (n / 3::numeric) * (n / 7::numeric) AS ratio,
+               CASE WHEN n = 1 THEN 'NaN' ELSE 0.5 END::numeric AS gap, n * interval '1 day' AS wait
+        FROM generate_series(1, 2) AS n
+    """
+    assert read(postgres, query=query).rows() == [
+        (9 * 10**17 + n, 1000 + n, str(10**19 + n), pytest.approx(n * n / 21), gap, timedelta(n))
+        for n, gap in ((1, None), (2, 0.5))
+    ]
 
 
 def test_postgresql_types_survive_batches(postgres, read, monkeypatch):

@@ -1,10 +1,11 @@
 import csv
+import re
 
 import polars as pl
 import pytest
 
 from tabgraph import InputError, read_table
-from tabgraph.io.write import write_table
+from tabgraph.io.write import check_ids, write_table
 
 TABLE = pl.DataFrame({"^label$": ["a", "b,\nc", "d"], "*": [0.5, 1 / 3, None]})
 
@@ -62,3 +63,18 @@ def test_formulas_stay_text_and_labels_stay_as_they_are(tmp_path, dtype):
     assert cells == ["'=name", *(f"'{formula}" for formula in formulas), *labels]
     write_table([table], tmp_path / "out.parquet", [])
     assert pl.read_parquet(tmp_path / "out.parquet")["=name"].to_list() == formulas + labels
+
+
+@pytest.mark.parametrize("key", ["-Nx3kQ9aB", "@anna", "+47 912"])
+def test_an_id_that_looks_like_a_formula_stops_only_a_csv(key):
+    ids = pl.LazyFrame({"n": [1, 2, 3], "key": ["-17", None, key]})
+    with pytest.raises(InputError, match=rf"{re.escape(key)}.*\.parquet.*--escape-ids"):
+        check_ids(ids, "out.csv.gz")
+    assert check_ids(ids, "out.jsonl") is check_ids(ids.head(2), "out.csv") is None
+
+
+def test_a_url_is_never_taken_for_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match="a URL such as s3"):
+        write_table([TABLE], "gs://bucket/out.csv", [])
+    assert not any(tmp_path.iterdir())

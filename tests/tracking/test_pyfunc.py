@@ -4,10 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import mlflow
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 import requests
+from mlflow.pyfunc import scoring_server
 from polars.testing import assert_frame_equal
 
 from tabgraph.runtime.tether import free_port
@@ -68,6 +70,51 @@ def test_only_the_owner_can_reveal_training_rows(packaged, monkeypatch):
     assert not explanations().str.contains(keys).any()
     monkeypatch.setenv("TABGRAPH_REVEAL_TRAINING_ROWS", "1")
     assert explanations().str.contains(keys).all()
+
+
+@pytest.fixture(scope="module")
+def post(planned, tmp_path_factory):
+    """Answers as MLflow's server does, by a model of shops whose ids a float cannot hold."""
+    shops = 2**60 + np.arange(200) % 4
+    rows = pl.DataFrame({"shop_id": shops, "kg": np.linspace(0, 5, 200), "y": shops % 2 * 99.5})
+    data = {"target": "y", "task": "regression", "key": "n"}
+    model = planned(rows.with_row_index("n"), {"preset": "fast", "data": data})[0].model
+    folder = tmp_path_factory.mktemp("shops")
+    model.save(folder / "saved")
+    package(model, folder / "saved", folder / "mlflow")
+    served = mlflow.pyfunc.load_model(str(folder / "mlflow"))
+
+    def post(body):
+        kind = "text/csv" if isinstance(body, str) else "application/json"
+        text = body if isinstance(body, str) else json.dumps(body)
+        answer = scoring_server.invocations(text, kind, served, served.metadata.get_input_schema())
+        return json.loads(answer.response)["predictions"]
+
+    return post
+
+
+def test_an_answer_and_its_id_do_not_depend_on_the_batch(post):
+    row = {"N": 2**60 + 7, "Shop ID": 2**60 + 1, "KG": 1.5}
+    rows, (alone,) = [row, dict.fromkeys(row)], post({"dataframe_records": [row]})
+    assert alone == {"prediction": pytest.approx(99.5, abs=9), "n": 2**60 + 7}
+    for body in (
+        {"dataframe_records": rows},
+        {"instances": rows},
+        {"inputs": {name: [value, None] for name, value in row.items()}},
+        {"dataframe_split": {"columns": list(row), "data": [list(r.values()) for r in rows]}},
+    ):
+        assert post(body)[0] == alone
+    with pytest.raises(mlflow.MlflowException, match="lost its last digits"):
+        post({"dataframe_records": [row | {"Shop ID": 2.0**60}]})
+
+
+def test_a_csv_request_is_read_as_a_file_is(post):
+    shop = 2**60 + 1
+    clean = post(f"shop_id,kg\n{shop},1.5\n")
+    for text in (f"shop_id,kg\n{shop},1.5,\n", f"SHOP_ID;KG\n{shop};1,5"):
+        assert post(text) == clean
+    with pytest.raises(mlflow.MlflowException, match="The request, line 2 has 1 cells, not 2"):
+        post(f"shop_id,kg\n{shop}\n")
 
 
 def test_the_model_brings_its_own_code(packaged, spawn):

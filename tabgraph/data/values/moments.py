@@ -7,7 +7,7 @@ import polars as pl
 from tabgraph.data.values.text import VALUE, apply
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
-_MONTH = (
+MONTH = (
     "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
 )
@@ -19,7 +19,7 @@ _ZONE = r"\s*(?<utc>z|utc|gmt)?(?:(?<sign>[+-])(?<ahead>[0-9]{2}):?(?<ahead_minu
 _GAP = r"(?:st|nd|rd|th)?(?: of |[-/., ]+)"
 _YEAR = "(?:1[6-9]|2[01])[0-9]{2}"
 _MOMENT = (
-    rf"^(?<a>[0-9]{{4}}|[0-9]{{1,2}}|{_MONTH})(?<gap>{_GAP})(?<b>[0-9]{{1,2}}|{_MONTH}){_GAP}"
+    rf"^(?<a>[0-9]{{4}}|[0-9]{{1,2}}|{MONTH})(?<gap>{_GAP})(?<b>[0-9]{{1,2}}|{MONTH}){_GAP}"
     rf"(?<c>[0-9]{{4}}|[0-9]{{1,2}})(?:(?: at |[t:, ]+){_CLOCK}{_ZONE})?$"
 )
 # Other forms, rewritten as that one. A month or a quarter stands for its first day.
@@ -27,11 +27,11 @@ _REWRITES = {
     r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]* ": "",
     r"^([0-9]{4})([0-9]{2})([0-9]{2})$": "$1-$2-$3",
     r"^([0-9]{4})[年년] ?([0-9]+)[月월] ?([0-9]+)[日일]": "$1-$2-$3",
-    rf"^([0-9]{{1,2}})({_MONTH})([0-9]{{2}})": "$1-$2-$3",
-    rf"^({_MONTH}) +([0-9]+) ([0-9:]{{8}}(?: utc| gmt)?) ([0-9]{{4}})$": "$1 $2 $4 $3",
-    rf"^({_YEAR})[-/m年 ]([0-9]{{1,2}}|{_MONTH})月?$": "$1-$2-1",
+    rf"^([0-9]{{1,2}})({MONTH})([0-9]{{2}})": "$1-$2-$3",
+    rf"^({MONTH}) +([0-9]+) ([0-9:]{{8}}(?: utc| gmt)?) ([0-9]{{4}})$": "$1 $2 $4 $3",
+    rf"^({_YEAR})[-/m年 ]([0-9]{{1,2}}|{MONTH})月?$": "$1-$2-1",
     rf"^([0-9]{{1,2}})[-/]({_YEAR})$": "$2-$1-1",
-    rf"^({_MONTH})(?:[-/., ]*({_YEAR})|-([0-9]{{2}}))$": "1 $1 $2$3",
+    rf"^({MONTH})(?:[-/., ]*({_YEAR})|-([0-9]{{2}}))$": "1 $1 $2$3",
     rf"^q([1-4])[-/ ]?({_YEAR})$": "$2-q$1",
     **{rf"^({_YEAR})[- ]?q{n + 1}$": f"$1-{3 * n + 1}-1" for n in range(4)},
 }

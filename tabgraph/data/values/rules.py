@@ -30,8 +30,8 @@ _FAMILIES: dict[Type, tuple[str, ...]] = {
     "duration": ("clock", "duration"),
 }
 # The values of two settings, and the forms that prove each.
-_MARKS = {".": _POINTS, ",": _COMMAS}
-_ORDERS = {True: ("day first",), False: ("month first",)}
+_MARKS: dict[str | None, tuple[str, ...]] = {".": _POINTS, ",": _COMMAS}
+_ORDERS: dict[bool | None, tuple[str, ...]] = {True: ("day first",), False: ("month first",)}
 _SET_DECIMAL = "whose mark may be for decimals or for thousands. Set read.decimal to ',' or '.'"
 
 
@@ -86,13 +86,17 @@ def choose_spellings(
     table = Tally()
     for name, spelling in spellings.items():
         if spelling.type in ("number", "date", "datetime"):
-            usual = _MARKS.get(spelling.decimal or "", ()) + _ORDERS.get(spelling.day_first, ())
+            usual = _MARKS.get(spelling.decimal, ()) + _ORDERS.get(spelling.day_first, ())
             table.counts.update({f: n for f, n in tallies[name].counts.items() if f not in usual})
     for name, spelling in spellings.items():
         tally, found = tallies[name], dict[str, Any]()
         if spelling.type == "number":
-            found = {"decimal": _decimal(name, spelling, tally, table, settings, comma_locale)}
-            found |= {} if spelling is plan[name] else _whole_and_unit(tally, found["decimal"])
+            trained = spelling is plan[name]
+            if trained and not (spelling.decimal or comma_locale) and tally.counts["point?"]:
+                # As it is read alone: a row's value must not depend on its batch.
+                spelling = spelling.model_copy(update={"decimal": "."})
+            decimal = _decimal(name, spelling, tally, table, settings, hint=comma_locale)
+            found = {"decimal": decimal} | ({} if trained else _whole_and_unit(tally, decimal))
         elif spelling.type in ("date", "datetime"):
             found = _date_order(name, spelling, tally, table, settings) | _zone(
                 name, spelling, tally
@@ -176,7 +180,7 @@ def _proven(choices: Mapping[Any, tuple[str, ...]], tally: Tally) -> set[Any]:
 
 
 def _decimal(
-    name: str, saved: Spelling, tally: Tally, table: Tally, settings: ReadSettings, hint: bool
+    name: str, saved: Spelling, tally: Tally, table: Tally, settings: ReadSettings, *, hint: bool
 ) -> str | None:
     """The decimal mark. It matters only for a cell such as 1,250, which proves neither."""
     own, doubtful = _proven(_MARKS, tally), tally.seen("comma?", "point?")

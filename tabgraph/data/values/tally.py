@@ -85,7 +85,8 @@ def _with_forms(cells: pl.DataFrame) -> pl.DataFrame:
     if rest.is_empty():
         return done
     rest = rest.with_columns(form=bare(_TEXT), traits=dressed + " " + unit_of(_TEXT).fill_null(""))
-    rest = rest.with_columns(form=number_form(_FORM))
+    is_month = _TEXT.str.contains(f"(?i)^[0-9]{{4}} ({moments.MONTH})$")  # and no unit
+    rest = rest.with_columns(form=pl.when(~is_month).then(number_form(_FORM)))
     numbers, rest = rest.filter(_FORM.is_not_null()), rest.filter(_FORM.is_null())
     return pl.concat([done, numbers, _with_moment_forms(rest) if len(rest) else rest])
 

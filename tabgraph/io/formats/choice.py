@@ -3,6 +3,7 @@
 import logging
 import os
 from pathlib import Path
+from typing import Any
 
 from fsspec.implementations.local import LocalFileSystem
 
@@ -19,7 +20,7 @@ from tabgraph.io.formats.sheet import open_sheet
 from tabgraph.io.frames import with_bytes_as_text
 
 # A binary format is known by its first bytes under any name.
-_SIGNATURES = {
+_SIGNATURES: dict[bytes | tuple[bytes, ...], str] = {
     b"PAR1": "parquet",
     b"ARROW1": "arrow",
     b"PK\x03\x04": "sheet",
@@ -65,14 +66,19 @@ _SCANS = {
 logger = logging.getLogger(__name__)
 
 
+class _Disk(LocalFileSystem):
+    def info(self, path: Any, **options: Any) -> Any:
+        """Follow links in a listing too, as fsspec does for a path that is given as text."""
+        return super().info(os.fspath(path), **options)
+
+
 def local_files(path: str | Path) -> tuple[Path, list[Path]]:
     """The folder that a file, a folder or a glob starts from, and its files, sorted."""
     absolute = Path(path).expanduser().absolute()
-    root, files = find_files(LocalFileSystem(), absolute.as_posix())
+    root, files = find_files(_Disk(), absolute.as_posix())
     if not files:
-        raise InputError(
-            f"{str(path)!r} {'has no table in it' if absolute.is_dir() else 'is no file or folder'}."
-        )
+        problem = "has no table in it" if absolute.is_dir() else "is no file or folder"
+        raise InputError(f"{str(path)!r} {problem}.")
     shown = Path if Path(path).expanduser().is_absolute() else lambda p: Path(os.path.relpath(p))
     return shown(root or "/"), sorted(map(shown, files))
 
@@ -86,7 +92,7 @@ def table_formats(root: Path, files: list[Path]) -> dict[Path, str]:
         raise InputError(f"{str(files[0])!r}: It is empty.")
     known = {file: format_ for file, format_ in formats.items() if format_ in _GRIDS | _SCANS}
     if known and (others := [str(file) for file in formats if file not in known]):
-        logger.warning("Left out, as no part of the table: %s.", listed(others, 3))
+        logger.warning("Left out, as no part of the table: %s.", listed(others, 3, longest=None))
     return known or {file: format_ or "text" for file, format_ in formats.items()}
 
 

@@ -29,7 +29,7 @@ from tabgraph.io.formats.part import Batch, NumberTypes, Part, Row
 
 SEPARATORS = (",", ";", "\t", "|")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
-_NUMBER = re.compile(r"[-+]?[\d.]+([eE][-+]?\d+)?|\?")
+_VALUE = re.compile(r'[-+]?[\d.]+([eE][-+]?\d+)?|\?|"[^"]*"')
 _Block = tuple[bytes, Batch | None]
 
 
@@ -113,7 +113,7 @@ class Delimited:
                     line = first + reader.line_num
             except csv.Error as error:
                 problem = (
-                    f"a cell beyond the limit of {LONGEST_CELL:,} bytes, or a quote that is not closed"
+                    f"a cell beyond the limit of {LONGEST_CELL:,} bytes, or an unclosed quote"
                     if "limit" in str(error)
                     else "a quote that is not closed, or text after one. Correct it, "
                     "or set read.quote to '' if quotes are plain text"
@@ -157,9 +157,9 @@ def _plain_separator(lines: list[str], sniffed: str) -> str:
         return "::"
     if sniffed in ("", "\t") and lines:
         words = [re.findall(r'"[^"]*"|\S+', line) for line in lines]
-        width, count = Counter(map(len, words)).most_common(1)[0]
-        numbers = sum(bool(_NUMBER.fullmatch(word)) for word in words[-1])
+        width, count = Counter(map(len, reversed(words))).most_common(1)[0]
+        values = sum(bool(_VALUE.fullmatch(word)) for word in words[-1])
         wider = width > max(line.count("\t") for line in lines) + 1
-        if wider and count >= 0.9 * len(lines) and numbers >= (width - 1 if sniffed else 1):
+        if wider and count >= 0.9 * (len(lines) - 1) and values >= (width - 1 if sniffed else 1):
             return " "
     return sniffed or ","

@@ -48,7 +48,7 @@ class Grid:
         self._left_out = defaultdict(set, {"the title": set(self.layout.title)})
 
     def part(self, batches: Callable[[NumberTypes], Iterator[Batch]]) -> Part:
-        types = dict[str, pl.DataType].fromkeys(self.layout.names, pl.String())
+        types = dict.fromkeys(self.layout.names, pl.String())
         return Part(self.file, types, batches, left_out=self._left_out)
 
     def cell_types(self, numbers: Sequence[pl.DataType | None]) -> list[pl.DataType]:
@@ -63,7 +63,7 @@ class Grid:
             return False
         fullest = min(cells.get_columns(), key=lambda c: (c.null_count(), c.dtype == pl.String))
         doubtful = fullest.is_null() if fullest.dtype != pl.String else fullest.fill_null("") < "!"
-        if header and cells.dtypes.count(pl.String) == cells.width:
+        if header and cells.dtypes.count(pl.String()) == cells.width:
             doubtful |= cells.to_series().str.contains(header[0], literal=True).fill_null(False)
         # The last row might be the title of a table that starts in the next batch.
         rows = [[str("" if c is None else c) for c in row] for row in cells.filter(doubtful).rows()]

@@ -111,6 +111,10 @@ def _first_full_row(rows: list[list[str]]) -> int:
     while start + 2 < len(rows):
         row, below = rows[start], rows[start + 1]
         lesser = len(set(row) - {""}) < len(set(below) - {""}) or row[0].startswith("#")
+        # Merged cells leave gaps in both rows, each filled by the other.
+        lesser |= {(True, False), (False, True)} <= {
+            *zip(map(bool, row), map(bool, below), strict=False)
+        }
         named = [cell for cell in below if cell]
         words = not any(_is_value(cell) or cell in _ABSENT for cell in named)
         if not (lesser and words and _names_values(below, _columns(rows[start + 1 :]))):

@@ -1,6 +1,6 @@
 """What the reader of any format gives: the columns of one file, and its rows in batches."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ class Batch:
 @dataclass(frozen=True, eq=False)
 class Part:
     file: Path
-    types: dict[str, pl.DataType]
+    types: Mapping[str, pl.DataType]
     batches: Callable[[NumberTypes], Iterator[Batch]]
     has_types: bool = False  # whether its text is meant as text, as in Parquet
     comma_locale: bool = False  # whether its separator is one that goes with decimal commas

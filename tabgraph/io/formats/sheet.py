@@ -79,7 +79,7 @@ def _cell(value: Any) -> int | float | str:
 
 
 def _percentages(content: bytes, name: str) -> Iterator[tuple[int, int]]:
-    """Where numbers are shown as percentages. It is slow, so it stops if the first rows have none."""
+    """Find the numbers shown as percentages. As that is slow, stop if the first rows have none."""
     import openpyxl
 
     with warnings.catch_warnings(action="ignore"):
