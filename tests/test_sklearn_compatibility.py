@@ -17,7 +17,8 @@ TINY = {
     "table2graph": {"epochs": 2},
 }
 EXEMPT = {
-    "check_sample_weight_equivalence_on_dense_data": "A repeated row is a new node in the graph.",
+    f"check_sample_weight_equivalence_on_{form}_data": "A repeated row is a new node in the graph."
+    for form in ("dense", "sparse")
 }
 IRIS = load_iris(as_frame=True)
 

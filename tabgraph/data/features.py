@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, Self
 from unicodedata import normalize
 
 import numpy as np
@@ -60,6 +60,12 @@ class Column(Section):
     def is_id(self) -> bool:
         return self.kind == "id" or self.role == "group"
 
+    def with_missing(self, words: tuple[str, ...]) -> Self:
+        """A copy in which these values are missing too, whether they come as text or not."""
+        return self.model_copy(
+            update={"spelling": self.spelling.model_copy(update={"missing": words})}
+        )
+
     def numbers(self, series: pl.Series) -> np.ndarray:
         """An array of shape (width, rows), or (rows,) for a single number."""
         if self.kind == "number":
@@ -82,7 +88,11 @@ class Column(Section):
         dtype = series.dtype
         dated = self.kind in ("date", "datetime", "time")
         if dtype.is_numeric() and not dated:
-            return series.cast(pl.Float64).to_numpy()
+            values = series.cast(pl.Float64).to_numpy()
+            if not self.spelling.missing:
+                return values
+            codes = pl.Series(self.spelling.missing).cast(pl.Float64, strict=False).to_numpy()
+            return np.where(np.isin(values, codes), np.nan, values)
         if not (dtype.is_temporal() or dtype == pl.Boolean):
             series = self.spelling.widened().read(_texts(series))
         if series.dtype.is_temporal() != dated and series.dtype != pl.Duration:

@@ -191,6 +191,8 @@ def infer_schema(
     if data.target:
         kinds[data.target] = "ignored"
     columns = infer_columns(table, spellings, kinds, roles, data.target)
+    if read.missing:
+        columns = [c if c.kind == "id" else c.with_missing(read.missing) for c in columns]
     target, position = None, 0
     if data.target:
         position = names.index(data.target)

@@ -65,7 +65,8 @@ def glob_of(path: str) -> str:
 
 def _visible(files: Iterable[str], root: str, pattern: str) -> list[str]:
     """Not markers such as _SUCCESS, drafts, lock files or notes, unless the glob asks for them."""
-    marks = tuple(mark for mark in (".", "_", "~$") if f"/{mark}" not in pattern[len(root) :])
+    asked = {step[:1] for step in pattern[len(root) :].split("/") if "=" not in step}
+    marks = tuple(mark for mark in (".", "_", "~$") if mark not in asked)
 
     def is_hidden(file: PurePosixPath) -> bool:
         folders = [folder for folder in file.parent.parts if "=" not in folder]
@@ -112,12 +113,12 @@ class Text:
             while (data := stream.read(size) + stream.readline(size)) or rest:
                 if not self.encoding and (not data.isascii() or 0 in data[:100]):
                     self.encoding = self._detect(data)
-                if self.encoding and codecs.lookup(self.encoding).name != "utf-8":
+                if self.encoding and not codecs.lookup(self.encoding).name.startswith("utf-8"):
                     decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
                     data = decoder.decode(data, final=not data).encode()
                 text = (rest + data).removeprefix(codecs.BOM_UTF8)
                 end = (text.rfind(b"\n") + 1 or text.rfind(b"\r", 0, -1) + 1) if data else len(text)
-                rest, size = text[end:], min(4 * size, LARGEST_BLOCK)
+                rest, size = text[end:], min(16 * size, LARGEST_BLOCK)
                 if len(rest) > LONGEST_LINE:
                     raise InputError(
                         f"{str(self.file)!r} has a line of over {LONGEST_LINE:,} bytes."

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import polars as pl
@@ -34,7 +35,7 @@ class Table:
     def __init__(
         self, path: str | Path, settings: ReadSettings, data: DataSettings, schema: Schema | None
     ) -> None:
-        self.path, self.settings = path, settings
+        self.settings = settings
         root, files = local_files(path)
         formats = table_formats(root, files)
         self.parts = [open_part(file, formats[file], settings, schema) for file in formats]
@@ -69,7 +70,7 @@ class Table:
                 for part in self.parts:
                     totals = Totals(part.file)
                     for batch in kept.pop(part, None) or self._batches(part, survey):
-                        yield (rows := self._typed(batch, spellings, dtypes))
+                        yield (rows := self._typed(part, batch, spellings, dtypes))
                         if batch.lines is not None and self.settings.check_totals:
                             totals.add(rows, batch.lines)
                     totals.check()
@@ -81,18 +82,16 @@ class Table:
     def _planned(self, data: DataSettings, schema: Schema | None) -> dict[str, Wish]:
         """The columns to read from text. In a format with types, that is only as a model asks."""
         saved: dict[str, Wish] = {**schema.spellings} if schema else {**chosen_kinds(data)}
-        target = (
-            {schema.target.name: schema.target.spelling.widened()}
-            if schema and schema.target
-            else {}
-        )
+        target = schema.target if schema else None
         plan = {}
         for name, types in self._types.items():
             texts = [part for part, dtype in types.items() if dtype == pl.String]
             untyped = any(not part.has_types or name in self._folders[part] for part in texts)
             mixed = texts and not set(types.values()) <= {pl.String(), pl.Null()}
             if untyped or mixed or (texts and schema and name in saved):
-                plan[name] = target.get(name) or saved.get(name, "id" if schema else None)
+                plan[name] = saved.get(name, "id" if schema else None)
+        if target and target.name in plan:
+            plan[target.name] = target.spelling.widened()
         return plan
 
     def _batches(self, part: Part, survey: Survey | None = None) -> Iterator[Batch]:
@@ -101,9 +100,8 @@ class Table:
         numbers, own = survey.number_types if survey else {}, names[: len(part.types)]
         with reading(part.file):
             for batch in part.batches(lambda: [numbers.get(name) for name in own]):
-                given = (
-                    pl.repeat(v, len(batch.cells), dtype=pl.String, eager=True) for v in values
-                )
+                height = len(batch.cells)
+                given = (pl.repeat(value, height, dtype=pl.String, eager=True) for value in values)
                 columns = zip(names, (*batch.cells.get_columns(), *given), strict=True)
                 yield replace(batch, cells=pl.DataFrame(dict(columns)))
 
@@ -129,15 +127,16 @@ class Table:
         return dtype
 
     def _typed(
-        self, batch: Batch, spellings: Mapping[str, Spelling], dtypes: Mapping[str, pl.DataType]
+        self, part: Part, batch: Batch, spellings: dict[str, Spelling], dtypes: dict[str, Any]
     ) -> pl.DataFrame:
         columns = {column.name: column for column in batch.cells.get_columns()}
         for name, dtype in dtypes.items():
             column = columns[name] if name in columns else pl.Series([None] * len(batch.cells))
-            if column.dtype == pl.String and name in spellings:
-                as_it_is = batch.tidy and spellings[name].is_words and not spellings[name].missing
-                column = column if as_it_is else spellings[name].read(column)
-            elif self.settings.missing and name not in self._ids:
+            spelling = spellings.get(name) if self._types[name].get(part) == pl.String else None
+            if spelling and column.dtype == pl.String:
+                as_it_is = batch.tidy and spelling.is_words and not spelling.missing
+                column = column if as_it_is else spelling.read(column)
+            elif self.settings.missing and not spelling and name not in self._ids:
                 column = _without(column, self.settings.missing)
             if column.dtype != dtype and not column.count():
                 column = pl.repeat(None, len(column), dtype=dtype, eager=True)
@@ -151,9 +150,8 @@ class Table:
         for part in self.parts:
             for what, lines in part.left_out.items():
                 if lines:
-                    logger.warning(
-                        "%r: left out %s, on line %s.", str(part.file), what, listed(sorted(lines))
-                    )
+                    where = listed(sorted(lines))
+                    logger.warning("%r: left out %s, on line %s.", str(part.file), what, where)
             if absent := tuple(name for name, types in self._types.items() if part not in types):
                 lacking[absent].append(str(part.file))
         for names, files in lacking.items():
@@ -195,32 +193,31 @@ def _matched_names(
     for part in parts:
         renames = respellings(names := [*part.types, *folders[part]], known)
         named[part] = [renames.get(name, name) for name in names]
+        if known and known.keys().isdisjoint(named[part][: len(part.types)]):
+            files = listed([str(parts[0].file), str(part.file)], longest=None)
+            raise InputError(f"{files} are no parts of one table: they have no column in common.")
         known |= dict.fromkeys(named[part])
     if schema:
         renames = schema.renames(list(known))
     else:
-        renames = respellings(
-            list(known), (n for some in named_columns(data).values() for n in some)
-        )
+        wanted = (name for names in named_columns(data).values() for name in names)
+        renames = respellings(list(known), wanted)
         check_names([renames.get(name, name) for name in known], data)
     return {part: [renames.get(name, name) for name in names] for part, names in named.items()}
 
 
 def _common_type(a: pl.DataType, b: pl.DataType) -> pl.DataType | None:
+    """The type that holds the values of both, or None if they mean different things."""
     if a.is_numeric() and b.is_numeric():
-        return pl.concat(
-            [pl.DataFrame(schema={"": d}) for d in (a, b)], how="vertical_relaxed"
-        ).dtypes[0]
+        frames = [pl.DataFrame(schema={"": dtype}) for dtype in (a, b)]
+        return pl.concat(frames, how="vertical_relaxed").dtypes[0]
     if a in (pl.Date, pl.Datetime) and b in (pl.Date, pl.Datetime):
         zoned = {bool(d.time_zone) for d in (a, b) if isinstance(d, pl.Datetime)}
         return pl.Datetime("us", "UTC" if zoned.pop() else None) if len(zoned) == 1 else None
     if a.is_nested() or b.is_nested():
         return a if a.base_type() == b.base_type() else None
-    return (
-        pl.String()
-        if {a.base_type(), b.base_type()} & {pl.String, pl.Categorical, pl.Enum}
-        else None
-    )
+    is_text = {a.base_type(), b.base_type()} & {pl.String, pl.Categorical, pl.Enum}
+    return pl.String() if is_text else None
 
 
 def _without(column: pl.Series, words: tuple[str, ...]) -> pl.Series:

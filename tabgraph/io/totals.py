@@ -23,16 +23,16 @@ class Totals:
             self._width = rows.width
             self._ends.setdefault("first", (lines[0], numbers.head(1)))
             self._ends["last"] = (lines[len(rows) - 1], numbers.tail(1))
-            self._sums += numbers.sum().cast(pl.Float64).to_numpy()[0]
+            sums = numbers.sum().cast(pl.Float64).to_numpy()[0]
+            self._sums += np.where(np.isfinite(sums), sums, np.nan)
             if np.min(self._terms) < 100:
                 self._terms += numbers.select((pl.all() != 0).sum()).to_numpy()[0]
 
     def check(self) -> None:
         for line, row in self._ends.values():
             values = row.cast(pl.Float64).to_numpy()[0]
-            filled = np.isfinite(values) & (values != 0)
-            with np.errstate(invalid="ignore"):
-                rest = self._sums - values
+            values = np.nan_to_num(values, posinf=0, neginf=0)
+            filled, rest = values != 0, self._sums - values
             # Rounded terms miss their total a little, and subtotals double it.
             slack = np.where(values % 1, 1e-4, 1e-12) * np.abs(values)
             once, twice = (filled & (np.abs(rest - n * values) <= slack) for n in (1, 2))

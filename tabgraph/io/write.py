@@ -59,11 +59,8 @@ def check_output(out: Path | str, inputs: Sequence[Path | str]) -> None:
     for source in inputs:
         pattern = Path(source).expanduser().resolve()
         same = place.exists() and pattern.exists() and place.samefile(pattern)
-        if (
-            same
-            or place.is_relative_to(pattern)
-            or re.match(glob_translate(glob_of(str(pattern))), str(place))
-        ):
+        matched = re.match(glob_translate(glob_of(str(pattern))), str(place))
+        if same or matched or place.is_relative_to(pattern):
             raise InputError(
                 f"The output {str(out)!r} would overwrite or join the input {str(source)!r}; "
                 "choose another place."
@@ -72,9 +69,9 @@ def check_output(out: Path | str, inputs: Sequence[Path | str]) -> None:
 
 def check_ids(ids: pl.LazyFrame, out: Path | str) -> None:
     """Refuse to write ids that the guard against formulas would change."""
-    texts = (
-        ids.select(_TEXT.cast(pl.String)) if _suffix(out) in (".csv", ".tsv") else pl.LazyFrame()
-    )
+    if _suffix(out) not in (".csv", ".tsv"):
+        return
+    texts = ids.select(_TEXT.cast(pl.String))
     for first in texts.select(_TEXT.filter(_is_formula(_TEXT)).first()).collect():
         if first.item() is not None:
             raise InputError(

@@ -28,12 +28,13 @@ def part(tmp_path):
     return write
 
 
-@pytest.mark.parametrize("pattern", ["", "**", "**/*", "*/*/*", "_dt=*", "../t"])
+@pytest.mark.parametrize("pattern", ["", "**", "**/*", "*/*/*", "_dt=*", "_dt=*/**", "../t"])
 def test_spark_s_output_as_a_folder_or_any_glob(part, tmp_path, pattern, caplog):
     part("t/_dt=1/zip=007/part-0.parquet", x=[1.5])
     part("t/_dt=2/zip=120/000000_0", x=[2.5])
     part("t/_temporary/0/part-9.parquet", x=[9.5])
     part("t/_dt=1/zip=007/.part-0.parquet.crc", x=[9.5])
+    part("t/_dt=1/_temporary/part-8.parquet", x=[8.5])
     for name in ("_SUCCESS", "_dt=2/zip=120/part-1.parquet"):
         (tmp_path / "t" / name).touch()
     (tmp_path / "t/_dt=2/zip=120/notes.md").write_text("Notes")
@@ -50,6 +51,13 @@ def test_relative_paths_and_links(part, tmp_path, monkeypatch):
         assert read_table(path).rows() == [(1.5, 1)]
     with pytest.raises(InputError, match=r"^'absent/\*' is no file or folder"):
         read_table("absent/*")
+
+
+def test_different_tables_are_not_stacked(part, tmp_path):
+    part("orders.parquet", amount=[1.5])
+    part("shops.parquet", city=["Oslo"])
+    with pytest.raises(InputError, match=r"orders.parquet.*shops.parquet.*no column in common"):
+        read_table(tmp_path)
 
 
 def test_a_delta_table_is_its_current_rows(tmp_path):

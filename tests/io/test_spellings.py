@@ -185,3 +185,6 @@ def test_listed_missing_values_apply_to_typed_columns(tmp_path):
             (None, None),
             (3, "b"),
         ]
+    settings, data = ReadSettings(missing=[-9]), DataSettings(target="y")
+    _, schema = scan_with_schema(tmp_path / "t.parquet", settings, data)
+    np.testing.assert_array_equal(schema.features(table).numbers, [[1], [np.nan], [3]])

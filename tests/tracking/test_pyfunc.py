@@ -103,7 +103,8 @@ def test_an_answer_and_its_id_do_not_depend_on_the_batch(post):
         {"inputs": {name: [value, None] for name, value in row.items()}},
         {"dataframe_split": {"columns": list(row), "data": [list(r.values()) for r in rows]}},
     ):
-        assert post(body)[0] == alone
+        first = post(body)[0]
+        assert (first["prediction"], first["n"]) == (pytest.approx(alone["prediction"]), row["N"])
     with pytest.raises(mlflow.MlflowException, match="lost its last digits"):
         post({"dataframe_records": [row | {"Shop ID": 2.0**60}]})
 

@@ -73,9 +73,9 @@ class Spelling(Section):
             return values
         rest = values.alias("").is_null().arg_true()
         cells = apply(present, texts.alias("").gather(rest))
-        if not cells.count():
-            return values
-        if (parsed := self._parse(cells)).count() < cells.count():
+        if (parsed := self.read_plain(cells)).count() < cells.count():
+            parsed = self._parse(cells)
+        if parsed.count() < cells.count():
             lost = cells.filter(parsed.is_null()).drop_nulls()
             raise CellError(texts.name, lost[0], self._problem())
         return values.alias("").scatter(rest, parsed).alias(texts.name)

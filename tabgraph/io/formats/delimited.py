@@ -84,7 +84,7 @@ class Delimited:
             for number, block in enumerate(self.text.blocks()):
                 waiting.append(pool.submit(split, block, grid.cell_types(types())))
                 # The first blocks show which columns are numbers, so they are waited for.
-                if number < 3 or len(waiting) > threads:
+                if number < 2 or len(waiting) > threads:
                     yield waiting.popleft().result()
             yield from (block.result() for block in waiting)
 

@@ -7,7 +7,6 @@ from itertools import groupby, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from tabgraph.config.read import ReadSettings
@@ -63,12 +62,16 @@ class Grid:
             return False
         fullest = min(cells.get_columns(), key=lambda c: (c.null_count(), c.dtype == pl.String))
         doubtful = fullest.is_null() if fullest.dtype != pl.String else fullest.fill_null("") < "!"
-        if header and cells.dtypes.count(pl.String()) == cells.width:
-            doubtful |= cells.to_series().str.contains(header[0], literal=True).fill_null(False)
+        if header and header[0] and (labels := cells.to_series()).dtype == pl.String:
+            named = labels.filter(labels.str.contains(header[0], literal=True))
+            if (named.str.strip_chars(" \t\ufeff") == header[0]).any():
+                return False
+        rows = (
+            ["" if cell is None else str(cell) for cell in row]
+            for row in cells.filter(doubtful).iter_rows()
+        )
         # The last row might be the title of a table that starts in the next batch.
-        rows = [[str("" if c is None else c) for c in row] for row in cells.filter(doubtful).rows()]
-        extras = any(_is_blank(row) or _repeats(row, header) for row in rows)
-        return not extras and any(cell not in (None, "") for cell in cells.row(-1)[1:])
+        return not any(map(_is_blank, rows)) and any(c not in (None, "") for c in cells.row(-1)[1:])
 
     def batches(self, rows: Iterable[Row | Batch]) -> Iterator[Batch]:
         """The named columns. A row may stop short only of columns that are empty throughout."""
@@ -78,14 +81,15 @@ class Grid:
         placed = zip(layout.names, layout.positions, strict=True)
         needed = max((position + 1 for name, position in placed if fold(name) in inputs), default=1)
         for batch in self._gathered(self._without_extras(rows), lengths):
-            for position in sorted({*unnamed, *range(needed, batch.cells.width)}, reverse=True):
-                if position >= needed or position in unnamed:
-                    column = batch.cells.to_series(position).cast(pl.String)
-                    filled = (column.str.strip_chars() != "").arg_true()
-                    if len(filled) and position not in layout.positions:
+            for position in sorted({*unnamed, *range(needed, layout.width)}, reverse=True):
+                if position < needed and position not in unnamed:
+                    continue
+                column = batch.cells.to_series(position).cast(pl.String)
+                if len(filled := (column.str.strip_chars() != "").arg_true()):
+                    if position in unnamed:
                         problem = "has a value outside the columns of the table"
                         raise self._malformed(batch.lines[filled[0]], problem)
-                    needed = max(needed, position + 1) if len(filled) else needed
+                    needed = position + 1
             for length, line in lengths.items():
                 if length < needed:
                     raise self._malformed(line, f"has {length} cells, not {layout.width}")
@@ -103,10 +107,7 @@ class Grid:
                         raise self._malformed(line, f"has {len(row)} cells, not {width}")
                 columns = islice(zip_longest([""] * width, *(row for _, row in rows)), width)
                 cells = {str(i): pl.Series(c[1:], dtype=pl.String) for i, c in enumerate(columns)}
-                yield Batch(
-                    pl.DataFrame(cells).select(pl.all().replace("", None)),
-                    np.array([line for line, _ in rows]),
-                )
+                yield Batch(pl.DataFrame(cells).select(pl.all().replace("", None)), [*dict(rows)])
 
     def _without_extras(self, items: Iterable[Row | Batch]) -> Iterator[Row | Batch]:
         """Leave out blank rows, and the header and title of each further table pasted below."""

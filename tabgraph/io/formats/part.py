@@ -17,7 +17,7 @@ NumberTypes = Callable[[], Sequence[pl.DataType | None]]
 @dataclass(frozen=True)
 class Batch:
     cells: pl.DataFrame
-    lines: Any = None  # in a text file or a sheet, an array of those that the rows start on
+    lines: Any = None  # in a text file or a sheet, those that the rows start on
     tidy: bool = False  # whether it is known that no cell has stray spaces, or a word for missing
 
 

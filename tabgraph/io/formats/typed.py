@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,7 @@ def scan_json(file: Path, settings: ReadSettings) -> pl.LazyFrame:
     try:
         content = json.loads(text)
     except json.JSONDecodeError as error:
-        pieces = text.split("\n") if error.msg == "Extra data" else [text]
+        pieces = re.split("\r\n?|\n", text) if error.msg == "Extra data" else [text]
         content = [_parsed(file, n, piece) for n, piece in enumerate(pieces) if piece.strip()]
     records = _records(content) if isinstance(content, dict) else content
     if not (records and isinstance(records, list) and all(isinstance(r, dict) for r in records)):
