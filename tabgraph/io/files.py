@@ -2,6 +2,7 @@
 
 import codecs
 import errno
+import io
 import logging
 import lzma
 import re
@@ -110,7 +111,7 @@ class Text:
         """The text as UTF-8, in blocks of whole lines."""
         decoder, rest, size = None, b"", FIRST_BLOCK
         with open_bytes(self.file) as stream:
-            while (data := stream.read(size) + stream.readline(size)) or rest:
+            while (data := _read_to_line_end(stream, size)) or rest:
                 if not self.encoding and (not data.isascii() or 0 in data[:100]):
                     self.encoding = self._detect(data)
                 if self.encoding and not codecs.lookup(self.encoding).name.startswith("utf-8"):
@@ -145,6 +146,16 @@ class Text:
                 "%r is read as %s; read.encoding names another.", str(self.file), encoding
             )
         return encoding
+
+
+def _read_to_line_end(stream: IO[bytes], size: int) -> bytes:
+    if not isinstance(stream, io.BufferedReader):
+        return stream.read(size) + stream.readline(size)
+    # Looking ahead in a plain file saves copying the block.
+    start = stream.seek(size, io.SEEK_CUR) - size
+    size += len(stream.readline(size))
+    stream.seek(start)
+    return stream.read(size)
 
 
 @contextmanager
