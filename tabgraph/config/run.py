@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     PlainSerializer,
     PositiveFloat,
@@ -45,8 +46,10 @@ class ScoringSettings(Section):
 
     source: Address = Field(repr=False)
     query: str | None = None
-    out: Path
+    out: Annotated[str, BeforeValidator(str)]  # a path, or an s3 URL
     schedule: Schedule
+    accept_changes: bool = False
+    escape_ids: bool = False
 
 
 class CheckSettings(Section):
