@@ -139,7 +139,9 @@ def _type(name: str, tally: Tally, kind: Kind | None) -> Type:
     others = [form for form in _ALL if form not in _FAMILIES[type_]]
     if not tally.count(*others):
         return type_
-    if _are_slips(tally, _FAMILIES[type_], others):
+    # 2012-13 shows that 2011-12 is a season, and no month.
+    seasons = all(re.fullmatch(r"\d{4}[-/]\d\d", cell) for cell in tally.seen(*_ALL))
+    if not seasons and _are_slips(tally, _FAMILIES[type_], others):
         raise CellError(
             name,
             tally.seen(*others)[0],
@@ -231,7 +233,7 @@ def _check_year_last(name: str, tally: Tally) -> None:
     cells = tally.seen(*_DATES)
     found = [re.match(r"(\d\d)[-/.]\d\d[-/.](\d\d)(?!\d)", cell) for cell in cells]
     firsts, lasts = ({match[n] for match in found if match} for n in (1, 2))
-    varied = all(found) and len(firsts) < len(lasts)
+    varied = all(found) and len(firsts) + 1 < len(lasts)
     if varied and not parse_moments(pl.Series(cells), None, year_first=True).has_nulls():
         problem = "whose year may come first or last. Set read.year_first to true or false"
         raise CellError(name, cells[0], problem)

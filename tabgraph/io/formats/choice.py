@@ -39,11 +39,11 @@ _SIGNATURES: dict[bytes | tuple[bytes, ...], str] = {
 _SUFFIXES = {
     suffix: format_
     for format_, suffixes in {
-        "text": ".csv .tsv .tab .txt .dat .data .xls",  # banks give CSV that last name
+        # A true workbook is known by its first bytes, and exports of text often take its name.
+        "text": ".csv .tsv .tab .txt .dat .data .xls .xlsx",
         "json": ".json .jsonl .ndjson",
         "parquet": ".parquet .pq",
         "arrow": ".arrow .feather .ipc",
-        "sheet": ".xlsx .xlsm .ods",
         "arff": ".arff",
         "Stata": ".dta",
         "SAS": ".sas7bdat .xpt",
