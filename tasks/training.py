@@ -1,13 +1,13 @@
 """The steps of a plan as tasks, each cached under everything that its value depends on."""
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from tabgraph.pipeline.steps import Runner, Step, Summary, Work
+from tabgraph.pipeline.steps import Runner, Step, Summary, Work, Workers
 from tabgraph.runtime.cluster import dask_mapper, scheduler_address
 from tabgraph.runtime.console import say, shown_progress
-from tabgraph.runtime.threads import on_threads
+from tabgraph.runtime.threads import Mapper, on_processes, on_threads
 from tabgraph.tasks.retries import task
 from tabgraph.tracking.job import Job
 
@@ -34,10 +34,9 @@ def run_step(job: Job, step: Step[Any]) -> Path:
     """Compute a step or find it in the cache, and log what it reports either way."""
     folder = job.workspace.output(step.name, step.key)
     if computed := not folder.exists():
-        cluster = dask_mapper(job.settings.scheduler, job.workspace.folder)
         with (
             job.workspace.attempt(folder) as draft,
-            cluster if step.uses_cluster else nullcontext(on_threads) as mapper,
+            _mapper(job, step.workers) as mapper,
             shown_progress(step.name) as progress,
         ):
             step.run(Work(draft, mapper, progress))
@@ -52,3 +51,12 @@ def run_step(job: Job, step: Step[Any]) -> Path:
     for note in summary.notes:
         say(f"  {note}")
     return folder
+
+
+def _mapper(job: Job, workers: Workers) -> AbstractContextManager[Mapper]:
+    """The user's cluster if there is one. Local processes start slowly, so they outlast a step."""
+    if workers == "processes" and not scheduler_address(job.settings.scheduler):
+        return nullcontext(on_processes)
+    if workers:
+        return dask_mapper(job.settings.scheduler, job.workspace.folder)
+    return nullcontext(on_threads)

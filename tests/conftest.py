@@ -69,6 +69,16 @@ def cli(monkeypatch, capsys):
     return run
 
 
+@pytest.fixture(scope="session", autouse=True)
+def one_fold_unless_asked():
+    """Bagging by default would multiply every fit. `test_bagging` has the default as it is."""
+    from tabgraph.data import folds
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(folds, "BAGGED_ROWS", 0)
+        yield
+
+
 @pytest.fixture
 def name(request):
     """A model name of this test's own."""

@@ -1,7 +1,7 @@
 """One validated, frozen tree of settings, filled alike by the CLI, YAML, flows and estimators."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError
 
@@ -41,6 +41,10 @@ class Settings(RunSettings):
         """The setting, or else more with a time column: seeds alone differ widely on later rows."""
         default = 0.1 if self.data.time else 0.02
         return default if self.checks.loss_tolerance is None else self.checks.loss_tolerance
+
+    def without_secrets(self) -> Self:
+        """The settings as they may be sent to a worker."""
+        return self.model_copy(update={"webhook": None, "source": None, "scoring": None})
 
     def only(self, *names: str) -> dict[str, Any]:
         """These top-level settings, as JSON."""

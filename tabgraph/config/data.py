@@ -45,5 +45,6 @@ class DataSettings(Section):
     class_weight: Literal["balanced"] | dict[str, float] | None = None
     shorten_tails: bool = True
     label_delay: Duration | None = None
+    folds: int | None = Field(None, ge=1, le=20)
     validation_share: float | None = Field(None, gt=0, lt=0.5)
     test_share: float = Field(0, ge=0, lt=0.5)

@@ -66,8 +66,9 @@ class Table2GraphSettings(NetworkSettings):
 
 
 class TreeSettings(Section):
-    """`rounds` is the most: validation rows stop the boosting."""
+    """`rounds` is the most: validation rows stop the boosting. `effort` scales it if unset."""
 
-    rounds: int = Field(2_000, ge=1)
-    learning_rate: float = Field(0.05, gt=0, le=1)
-    leaves: int = Field(31, ge=2)
+    rounds: int | None = Field(None, ge=1)
+    effort: float = Field(1, gt=0)
+    learning_rate: float | None = Field(None, gt=0, le=1)
+    depth: int = Field(6, ge=1, le=10)

@@ -14,6 +14,8 @@ _PLAIN_ADAM = {
 
 PRESETS: dict[str, dict[str, Any]] = {
     "fast": {
+        "data": {"folds": 1},
+        "trees": {"effort": 0.4},
         "gcn": {"effort": 0.2, "members": 1, "width": 128},
         "table2graph": {"effort": 0.3},
         "recommender": {"effort": 0.25},
@@ -21,12 +23,13 @@ PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "best": {
         "graph": {"k": 24},
+        "trees": {"effort": 3},
         "gcn": {"effort": 2.5},
         "table2graph": {"effort": 2.5},
         "recommender": {"neighbours": 128},
     },
     "paper": {
-        "data": {"shorten_tails": False},
+        "data": {"shorten_tails": False, "folds": 1},
         "graph": {"sparsifier": "weighted_epsilon", "metric": "euclidean"},
         "gcn": {"architecture": "paper", "contrastive_weight": 1, "fanout": 10, **_PLAIN_ADAM},
         "table2graph": {"architecture": "paper", "layers": 3, "samples": 3, **_PLAIN_ADAM},

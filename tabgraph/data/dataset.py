@@ -63,7 +63,7 @@ class Dataset:
     @property
     def fold_count(self) -> int:
         """How many folds can be held out."""
-        return int(self.folds[np.searchsorted(self.folds, np.int8(TEST)) - 1])
+        return max(1, int(self.folds[np.searchsorted(self.folds, np.int8(TEST)) - 1]))
 
     @property
     def test(self) -> Rows:
@@ -95,6 +95,7 @@ def _as_strangers(valid: Rows, train: Rows, encoder: Encoder) -> Rows:
     is_new = np.logical_or.reduce(
         [np.zeros(len(valid), bool), *new_segments(encoder, train, valid)]
     )
-    if is_new.mean() <= 0.5:  # Where most rows are new, as by a counter, that is the usual.
+    # With new groups, or where most rows are new, as by a counter, that is the usual.
+    if is_new.mean() <= 0.5 and (encoder.timeline or not encoder.data.group):
         target = np.where(is_new, np.nan, target)
     return replace(valid, codes=codes, target=target)

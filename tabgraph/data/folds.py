@@ -6,14 +6,15 @@ from tabgraph.config.data import DataSettings
 from tabgraph.errors import InputError
 
 TRAIN, VALID, TEST = 0, 1, 100  # Cross-validation numbers its folds from 1.
+BAGGED_ROWS, FEWEST_BAGGED_UNITS, ROWS_FOR_A_COLUMN = 50_000, 120, 10
 SHARE, TIME_SHARE = 0.2, 0.1
 FEW_VALIDATION_ROWS, MOST_VALIDATION_ROWS = 500, 50_000
 
 
 def assign_folds(
-    units: np.ndarray, time: np.ndarray, strata: np.ndarray, data: DataSettings, count: int = 1
+    units: np.ndarray, time: np.ndarray, strata: np.ndarray, data: DataSettings
 ) -> np.ndarray:
-    """Hold out test rows and `count` folds: by time if there is one, else by the rows' `units`.
+    """Hold out test rows and `data.folds` folds: by time if there is one, else by `units`.
 
     A unit is a digest that rows which must stay together share. `strata` are the rows' classes, or
     all 0 for a number, and NaN for no label.
@@ -24,13 +25,26 @@ def assign_folds(
         folds = _by_time(time, labelled, share, data.test_share)
     else:
         folds = _by_digest(units, strata, share, data.test_share)
-    if count > 1:
+    if (count := data.folds or 1) > 1:
         kept = folds != TEST
         distinct, which = np.unique((time if data.time else units)[kept], return_inverse=True)
-        if len(distinct) <= count or count >= TEST:
+        if len(distinct) <= count:
             raise InputError(f"{len(distinct)} rows, groups or times cannot make {count} folds.")
-        folds[kept] = which * (count + 1) // len(distinct) if data.time else 1 + which % count
+        if data.time:
+            folds[kept] = which * (count + 1) // len(distinct)
+        else:  # A few units are dealt out in turn, or a fold might draw none.
+            folds[kept] = 1 + (which if len(distinct) < 20 * count else units[kept]) % count
     return folds
+
+
+def fold_count(units: np.ndarray, columns: int, data: DataSettings) -> int:
+    """How many folds to bag by, given the labelled rows' units. 1 is a single hold-out."""
+    if data.folds or data.time or data.validation_share or len(units) > BAGGED_ROWS:
+        return data.folds or 1
+    # The folds share a metric, which would leak labels if it had about as many weights as rows.
+    if len(np.unique(units)) < max(FEWEST_BAGGED_UNITS, ROWS_FOR_A_COLUMN * columns):
+        return 1
+    return 6 if len(units) <= 15_000 else 4
 
 
 def validation_share(data: DataSettings, rows: int) -> float:

@@ -80,8 +80,8 @@ def without_edges(batch: Batch, dropped: np.ndarray) -> Batch:
 def attention(model: Model, batch: Batch) -> np.ndarray:
     """(rows, edges): the weight that the row-graph network gave each neighbour."""
     assert batch.links
-    gcn = model.member(Gcn)
-    return gcn.network(batch).attention.cpu().numpy() if gcn else batch.links.weights
+    weights = [gcn.network(batch).attention.cpu().numpy() for gcn in model.parts(Gcn)]
+    return np.mean(weights or [batch.links.weights], 0)
 
 
 @dataclass(frozen=True)

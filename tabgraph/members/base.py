@@ -43,7 +43,8 @@ class Training:
     fold: Fold
     settings: Settings
     graph: RowGraph | None = None  # over the fold's training rows, if the member uses one
-    folder: Path | None = None  # for checkpoints; Parquet files here are logged to MLflow
+    checkpoint: Path | None = None  # a file that outlives an interruption
+    bagged: int = 1  # how many folds' members will be averaged
     seconds: float = math.inf  # its share of `time_limit`
     progress: Callable[[float], None] = lambda done: None
     curves: dict[str, list[float]] = field(default_factory=dict)
@@ -82,6 +83,11 @@ class Member(ABC):
         `fresh` are the positions of the labelled rows that it has not yet learned from.
         """
         return self.fit(training)
+
+    @classmethod
+    def merged(cls, parts: list[Self], rows: Rows) -> Self | None:
+        """One member in place of those of several folds. With None, they are averaged in a bag."""
+        return None
 
     def with_rows(self, rows: Rows) -> Self:
         """The member once the model stores these rows, after an update or a removal."""

@@ -13,6 +13,7 @@ MEMBERS: "Plugins[Member]" = Plugins(
     "tabgraph.members",
     gcn="tabgraph.members.gcn.member:Gcn",
     table2graph="tabgraph.members.table2graph.member:Table2Graph",
+    kernel="tabgraph.members.kernel:Kernel",
     ridge="tabgraph.members.ridge:Ridge",
     trees="tabgraph.members.trees:Trees",
 )

@@ -42,6 +42,10 @@ class Ridge(Member):
     def fit(cls, training: Training) -> Self:
         return cls._solved(training.fold.encoder.task, training.fold.train)
 
+    @classmethod
+    def merged(cls, parts: list[Self], rows: Rows) -> Self:
+        return parts[0].with_rows(rows)
+
     def with_rows(self, rows: Rows) -> Self:
         return self._solved(self.task, rows)
 

@@ -1,20 +1,27 @@
-"""Boosted trees, by LightGBM. They are also the yardstick of the report and of backtests."""
+"""Boosted trees, by CatBoost. They are also the yardstick of the report and of backtests."""
 
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 
+from tabgraph.config import Settings
+from tabgraph.config.models import TreeSettings
+from tabgraph.data.dataset import Fold
 from tabgraph.data.rows import Rows
 from tabgraph.data.task import Task
+from tabgraph.data.vocabulary import MOST_LEVELS
 from tabgraph.members.base import Batch, Member, Training
-from tabgraph.runtime.threads import thread_count
 
-PATIENCE = 2.5  # in rounds, times the learning rate
-FEW_TO_SHARE = 10_000  # rows; with fewer, more threads only wait for each other
+PATIENCE = 4.0  # in rounds, times the learning rate
+ONE_HOT_LEVELS = 4  # Columns with more get target rates, alone and crossed with each other.
+WORK = 1.2e9  # for one fit at an effort of 1, in the units of `_work_for_a_round`
+ROUNDS = (150, 2_500)
+_SPELT_CODES = np.arange(MOST_LEVELS + 1).astype("S").astype(object)
 
 
 @dataclass(frozen=True)
@@ -23,77 +30,127 @@ class Trees(Member):
     sections: ClassVar[set[str]] = {"trees"}
 
     task: Task
-    booster: Any
+    booster: Any  # None if the rows gave nothing to split
+    learning_rate: float = 0.0
+
+    @classmethod
+    def joins(cls, fold: Fold, settings: Settings) -> bool:
+        """On a table so large that they could afford few rounds, the networks are far ahead."""
+        affordable = _work_for_a_round(fold.train, fold.encoder.task) * ROUNDS[0] < 2 * WORK
+        return settings.model == "auto" and settings.preset != "paper" and affordable
+
+    @property
+    def rounds(self) -> int:
+        return self.booster.tree_count_ if self.booster else 0
 
     @classmethod
     def fit(cls, training: Training) -> Self:
-        import lightgbm  # Slow to import, and most models do without it.
+        import catboost  # Slow to import, and some models do without it.
 
-        fold, own, task = training.fold, training.settings.trees, training.fold.encoder.task
-        deadline = time.monotonic() + training.seconds
+        fold, task = training.fold, training.fold.encoder.task
+        train, valid = (rows[rows.labelled] for rows in (fold.train, fold.valid))
+        if not (
+            np.ptp(train.target) and any(np.ptp(a, 0).any() for a in (train.numbers, train.codes))
+        ):
+            return cls(task, None)
+        own, deadline = (
+            _sized(training.settings.trees, train, task),
+            time.monotonic() + training.seconds,
+        )
+        assert own.rounds and own.learning_rate
 
-        def dataset(rows: Rows, **options: Any) -> Any:
-            rows = rows[rows.labelled]
-            categories = [*range(rows.numbers.shape[1], _features(rows[:0]).shape[1] - 1)]
-            options |= {"weight": rows.weight, "categorical_feature": categories}
-            return lightgbm.Dataset(_features(rows), rows.target, **options)
-
-        def keep_time(state: Any) -> None:
+        def go_on(state: Any) -> bool:
             training.progress(state.iteration / own.rounds)
-            if time.monotonic() > deadline:
-                raise lightgbm.EarlyStopException(state.iteration, state.evaluation_result_list)
+            return time.monotonic() < deadline
 
-        parameters = _objective(task) | {
-            "learning_rate": own.learning_rate,
-            "num_leaves": own.leaves,
-            "min_data_in_leaf": int(np.clip(len(fold.train) // 20, 1, 20)),
-            "lambda_l2": 1.0,
-            "feature_fraction": 0.8,
-            "seed": training.settings.seed % 2**31,
-            "deterministic": True,
-            "force_col_wise": True,
-            "num_threads": 1 if len(fold.train) < FEW_TO_SHARE else thread_count(),
-            "verbosity": -1,
-        }
-        train = dataset(fold.train)
-        valid = [dataset(fold.valid, reference=train)] if len(fold.valid.labelled) else []
-        parameters["early_stopping_round"] = len(valid) * round(PATIENCE / own.learning_rate)
-        booster = lightgbm.train(parameters, train, own.rounds, valid, callbacks=[keep_time])
-        return cls(task, booster)
+        booster = catboost.CatBoost(
+            _objective(task)
+            | {
+                "iterations": own.rounds,
+                "learning_rate": own.learning_rate,
+                "depth": own.depth,
+                "one_hot_max_size": ONE_HOT_LEVELS,
+                "random_seed": training.settings.seed,
+                "thread_count": torch.get_num_threads(),
+                "allow_writing_files": False,
+                "allow_const_label": True,
+                "logging_level": "Silent",
+            }
+        )
+        pools = [
+            catboost.Pool(_features(rows), _labels(rows, task), weight=rows.weight, thread_count=1)
+            for rows in (train, valid)
+            if len(rows)
+        ]
+        booster.fit(
+            pools[0],
+            eval_set=pools[1:] or None,
+            early_stopping_rounds=round(PATIENCE / own.learning_rate) if pools[1:] else None,
+            # A callback is handed the whole history at each round, which is slow.
+            callbacks=[SimpleNamespace(after_iteration=go_on)] if deadline < np.inf else None,
+        )
+        return cls(task, booster, own.learning_rate)
 
     def refit(self, training: Training, fresh: np.ndarray) -> Self:
+        """Fit afresh, with as many rounds for each row."""
         rows = len(training.fold.train.labelled)
-        rounds = round(self.booster.current_iteration() * rows / (rows - len(fresh)))
-        own = training.settings.trees.model_copy(update={"rounds": max(rounds, 1)})
+        rounds = max(1, round(self.rounds * rows / (rows - len(fresh))))
+        own = training.settings.trees.model_copy(
+            update={"rounds": rounds, "learning_rate": self.learning_rate or None}
+        )
         return self.fit(
             replace(training, settings=training.settings.model_copy(update={"trees": own}))
         )
 
     def predict(self, batch: Batch) -> np.ndarray:
-        if not len(batch.rows):
-            return np.empty((0, 1, self.task.outputs))
-        means = self.booster.predict(_features(batch.rows), num_threads=torch.get_num_threads())
+        if not (self.booster and len(batch.rows)):
+            return np.zeros((len(batch.rows), 1, self.task.outputs))
+        threads = torch.get_num_threads() if len(batch.rows) > 1_000 else 1
+        raw = self.booster.predict(_features(batch.rows), "RawFormulaVal", thread_count=threads)
+        raw = torch.from_numpy(raw.reshape(len(raw), 1, -1))
         if self.task.classes == 2:
-            means = np.stack([1 - means, means], 1)
-        return self.task.link(torch.from_numpy(means.reshape(len(means), 1, -1))).numpy()
+            raw = torch.cat([torch.zeros_like(raw), raw], 2)
+        return (raw.log_softmax(2) if self.task.classes else self.task.link(raw)).numpy()
 
     def save(self, folder: Path) -> None:
-        (folder / "trees.txt").write_text(self.booster.model_to_string())
+        if self.booster:
+            self.booster.save_model(str(folder / "trees.cbm"))
 
     @classmethod
     def load(cls, folder: Path, task: Task) -> Self:
-        import lightgbm
+        import catboost
 
-        return cls(task, lightgbm.Booster(model_str=(folder / "trees.txt").read_text()))
+        if not (folder / "trees.cbm").exists():
+            return cls(task, None)
+        booster = catboost.CatBoost().load_model(blob=(folder / "trees.cbm").read_bytes())
+        return cls(task, booster, booster.get_all_params()["learning_rate"])
 
 
-def _features(rows: Rows) -> np.ndarray:
-    """The numbers, the codes, and a constant, as LightGBM refuses a table with no column."""
-    return np.hstack([rows.numbers, rows.codes, np.zeros((len(rows), 1))], dtype=np.float32)
+def _sized(own: TreeSettings, rows: Rows, task: Task) -> TreeSettings:
+    """As many rounds as the effort pays for, and longer steps where those are few."""
+    rounds = own.rounds or int(np.clip(own.effort * WORK / _work_for_a_round(rows, task), *ROUNDS))
+    rate = own.learning_rate or float(np.clip(70 / rounds, 0.04, 0.2))
+    return own.model_copy(update={"rounds": rounds, "learning_rate": rate})
+
+
+def _work_for_a_round(rows: Rows, task: Task) -> float:
+    """A column costs as much as 8,000 rows before it has any, and a category as six numbers."""
+    columns = rows.numbers.shape[1] + 6 * rows.codes.shape[1] + 1
+    return (len(rows) + 8_000) * columns * (task.classes if task.classes > 2 else 1)
+
+
+def _features(rows: Rows) -> Any:
+    from catboost import FeaturesData
+
+    numbers = np.ascontiguousarray(rows.numbers) if rows.numbers.shape[1] else None
+    return FeaturesData(numbers, _SPELT_CODES[rows.codes] if rows.codes.shape[1] else None)
+
+
+def _labels(rows: Rows, task: Task) -> np.ndarray:
+    return rows.target.astype(int) if task.classes else rows.target
 
 
 def _objective(task: Task) -> dict[str, Any]:
-    """The objective whose predictions are the task's means."""
     if task.classes > 2:
-        return {"objective": "multiclass", "num_class": task.classes}
-    return {"objective": "binary" if task.classes else "regression"}
+        return {"loss_function": "MultiClass", "classes_count": task.classes}
+    return {"loss_function": "Logloss" if task.classes else "RMSE"}

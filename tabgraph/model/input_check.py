@@ -57,27 +57,31 @@ def _blank_rates(model: Model, features: Features) -> dict[int, float]:
     rates = dict(zip(schema.number_columns[::-1], missing[::-1], strict=True))
     blank = (vocabulary(features.digests) == 0) | (features.digests[:, vocabulary.source] == 0)
     rates |= zip(model.encoder.code_columns, blank.mean(0), strict=True)
-    return {position: rates[position] for position in model.encoder.used_columns.tolist()}
+    return {used: rates[used] for used in model.encoder.used_columns.tolist() if used in rates}
 
 
 def _usual_rate(model: Model, position: int) -> float:
     """That share among rows that the model did not learn from, estimated from what it keeps."""
     encoder, vocabulary = model.encoder, model.encoder.vocabulary
     if not model.schema.columns[position].is_category:
-        flags = encoder.scaler.is_flag & (encoder.number_columns == position)
+        flags = encoder.scaler.is_flag & (
+            encoder.number_columns[: len(encoder.scaler.mean)] == position
+        )
         return float(encoder.scaler.mean[flags].max(initial=0))
     output = encoder.code_columns.tolist().index(position)
     own = slice(*vocabulary.starts[output : output + 2])
-    counts, rows = (
+    counts, totals = (
         vocabulary.counts[own],
         np.add.reduceat(vocabulary.counts, vocabulary.starts[:-1]),
     )
     # Left out in turn, a row would find no value that so few others have.
-    rate = 1 - counts[(vocabulary.digests[own] != 0) & (counts > 2)].sum() / rows.max()
+    rate = 1 - counts[(vocabulary.digests[own] != 0) & (counts > 2)].sum() / totals.max()
     if model.graph and (encoder.data.group or encoder.data.time):
-        # Whole groups or periods were held out, and the stored rows' unknown values are theirs.
-        unknown = (model.graph.rows.codes[:, output] == 0).mean()
-        rate = max(rate, min(1, unknown / encoder.data.validation_share))
+        # New groups or periods bring new values: take the rate of the last from the others.
+        rows = model.graph.rows.sample(20 * SAMPLED_ROWS)
+        order = rows.time if encoder.data.time else rows.group
+        is_last, codes = order >= np.quantile(order, 0.9, method="lower"), rows.codes[:, output]
+        rate = max(rate, 1 - np.isin(codes[is_last], codes[~is_last & (codes > 0)]).mean())
     return float(rate)
 
 
@@ -85,11 +89,11 @@ def _matter(model: Model, rows: Rows, positions: list[int]) -> bool:
     """Whether predictions vary much as these columns are given random values like training's."""
     encoder, random = model.encoder, np.random.default_rng(0)
     scaler, vocabulary = encoder.scaler, encoder.vocabulary
-    varied = np.isin(encoder.number_columns, positions)
+    varied = np.flatnonzero(np.isin(encoder.number_columns[: len(scaler.gain)], positions))
 
     def predictions() -> np.ndarray:
         numbers, codes = rows.numbers.copy(), rows.codes.copy()
-        values = random.normal(size=numbers.shape) * scaler.gain
+        values = random.normal(size=(len(rows), len(scaler.gain))) * scaler.gain
         present = -scaler.mean / scaler.deviation
         numbers[:, varied] = np.where(scaler.is_flag, present, values)[:, varied]
         for output in np.flatnonzero(np.isin(encoder.code_columns, positions)):

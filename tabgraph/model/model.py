@@ -18,6 +18,7 @@ from tabgraph.data.task import Task
 from tabgraph.errors import InputError
 from tabgraph.files import load_array
 from tabgraph.graph.rowgraph import Links, RowGraph
+from tabgraph.members.bag import Bag, load_member
 from tabgraph.members.base import Batch, Member
 from tabgraph.members.blend import Blend
 from tabgraph.members.registry import MEMBERS
@@ -75,12 +76,13 @@ class Model(Predictor):
     @property
     def column_links(self) -> ColumnLinks | None:
         """The graph of the columns, if Table2Graph is a member."""
-        member = self.member(Table2Graph)
-        return member.links if member else None
+        parts = self.parts(Table2Graph)
+        return ColumnLinks.pooled([part.links for part in parts]) if parts else None
 
-    def member(self, kind: type[M]) -> M | None:
-        """The first member of this class."""
-        return next((member for member in self.members.values() if isinstance(member, kind)), None)
+    def parts(self, kind: type[M]) -> list[M]:
+        """The members of this class, those inside a bag too."""
+        found = (m.parts if isinstance(m, Bag) else [m] for m in self.members.values())
+        return [part for parts in found for part in parts if isinstance(part, kind)]
 
     def predict(self, frame: pl.DataFrame, *, unfamiliarity: bool = False) -> pl.DataFrame:
         """The task's columns, such as `prediction`, and the frame's id columns."""
@@ -205,7 +207,7 @@ class Model(Predictor):
                 settings=Settings.model_validate(saved["settings"]),
                 encoder=encoder,
                 members={
-                    name: MEMBERS[name].load(folder / "members" / name, encoder.task)
+                    name: load_member(MEMBERS[name], folder / "members" / name, encoder.task)
                     for name in saved["blend"]
                 },
                 blend=Blend({name: np.array(own) for name, own in saved["blend"].items()}),

@@ -1,14 +1,17 @@
 """The last steps: learning from the rows that were held out, and the model to publish."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from tabgraph.config import Settings
 from tabgraph.data.dataset import Dataset, Fold
-from tabgraph.members.base import Batch, Training
+from tabgraph.data.rows import Rows
+from tabgraph.members.bag import Bag
+from tabgraph.members.base import Batch, Member, Training
 from tabgraph.members.table2graph.member import AUTO_COLUMNS
 from tabgraph.model.held_out import HeldOut
 from tabgraph.model.model import Model
@@ -23,10 +26,10 @@ TESTED_ROWS = 200_000
 
 @dataclass(frozen=True)
 class Assemble(Step[TrainedModel]):
-    """Let the judged model learn from its validation rows, score any test rows, and save it."""
+    """Make one model that has learned from every fold, score any test rows, and save it."""
 
     name = "assemble"
-    uses_cluster = True
+    workers = "threads"
 
     settings: Settings
     data: Result[Dataset]
@@ -39,11 +42,10 @@ class Assemble(Step[TrainedModel]):
 
     def compute(self, work: Work) -> None:
         data, judged = self.data.value, self.judged.value
-        model, held_out = judged.model, judged.held_out
+        held_out = judged.held_out
         work.summary.figures |= flat("valid", held_out.all_metrics())
         with threads_for(len(data.rows)):
-            if not data.has_eval_set:
-                model = self._refitted(model, work)
+            model = self._model(work)
             if len(rows := data.test.sample(TESTED_ROWS)):
                 batch = Batch.of_new(rows, model.graph)
                 heads = {name: member.predict(batch) for name, member in model.members.items()}
@@ -53,6 +55,12 @@ class Assemble(Step[TrainedModel]):
                 work.summary.figures |= flat("test", held_out.all_metrics())
         if self.settings.model == "auto" and not model.column_links:
             work.summary.notes.append(f"Table2Graph was left out: over {AUTO_COLUMNS} columns.")
+        if links := model.column_links:
+            names = model.encoder.column_names
+            adjacency = pl.DataFrame(links.adjacency, names, orient="row")
+            adjacency.write_parquet(work.folder / "adjacency.parquet")
+            links.pairs(names).write_parquet(work.folder / "interactions.parquet")
+        work.summary.figures |= {f"weight_{n}": share for n, share in model.blend.shares.items()}
         held_out.save(work.folder / "held_out")
         model.save(work.folder / "model")
 
@@ -61,21 +69,38 @@ class Assemble(Step[TrainedModel]):
         held_out = HeldOut.load(folder / "held_out", model.task)
         return TrainedModel(model, folder / "model", self.data.value, held_out)
 
-    def _refitted(self, model: Model, work: Work) -> Model:
-        data, graph = self.data.value, model.graph
-        rows, earlier = data.learned, data.fold().train
-        fresh = np.setdiff1d(rows.labelled, earlier.labelled, assume_unique=True)
-        if graph and len(rows) > len(earlier):
+    def _model(self, work: Work) -> Model:
+        data, judged = self.data.value, self.judged.value
+        rows, graph = data.learned, judged.graph
+        if graph and len(rows) > len(graph.rows):
             graph = graph.over(rows, self.settings, work.folder / "graph", work.mapper)
-        whole, members = Fold(data.encoder, rows, rows[:0]), dict(model.members)
-        shares = sum(member.time_share for member in members.values())
-        for name, member in model.members.items() if len(fresh) else ():
+        members = {}
+        shares = sum(fitted.parts[0].time_share for fitted in judged.members.values())
+        for name, fitted in judged.members.items():
+            first = fitted.parts[0]
             training = Training(
-                fold=whole,
+                fold=Fold(data.encoder, rows, rows[:0]),
                 settings=self.settings,
-                graph=graph if member.uses_graph else None,
-                seconds=self.seconds * member.time_share / shares,
+                graph=graph if first.uses_graph else None,
+                seconds=self.seconds * first.time_share / shares,
                 progress=partial(work.progress, name),
             )
-            members[name] = member.refit(training, fresh)
-        return replace(model, graph=graph, members=members, seen=rows.digest)
+            members[name] = _taught_every_row(fitted.parts, training, data.fold().train)
+        return Model(
+            settings=self.settings,
+            encoder=data.encoder,
+            members=members,
+            blend=judged.blends["blend"],
+            seen=rows.digest,
+            graph=graph,
+            threshold=judged.held_out.threshold,
+        )
+
+
+def _taught_every_row(parts: list[Member], training: Training, earlier: Rows) -> Member:
+    """Between them, the parts of a bag have learned every row. A lone member must learn on."""
+    rows, (first, *others) = training.fold.train, parts
+    if others:
+        return first.merged(parts, rows) or Bag(training.fold.encoder.task, tuple(parts))
+    fresh = np.setdiff1d(rows.labelled, earlier.labelled, assume_unique=True)
+    return first.refit(training, fresh) if len(fresh) else first

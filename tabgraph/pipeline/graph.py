@@ -1,7 +1,8 @@
-"""The step that learns the metric, and links each training row to its nearest rows."""
+"""The step that learns the metric, and links each fold's training rows to their nearest."""
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,38 +21,47 @@ METRIC_ROWS = 400_000
 METRIC_SHARE_OF_TIME = 0.1
 
 
+Graphs = Callable[[int], RowGraph]
+"""Opens the graph of a fold's training rows."""
+
+
 @dataclass(frozen=True)
-class BuildGraph(Step[RowGraph]):
+class BuildGraphs(Step[Graphs]):
+    """Several folds share one metric, so that their networks can later share one graph."""
+
     name = "graph"
-    uses_cluster = True
+    workers = "threads"
     prefix = "graph_"
 
     settings: Settings
     data: Result[Dataset]
-    fold: int
+    folds: tuple[int, ...]
 
     @property
     def key(self) -> object:
         used = self.settings.only("graph", "seed", "device", "time_limit")
-        return self.data.key, self.fold, used, self.settings.gcn.architecture
+        return self.data.key, self.folds, used, self.settings.gcn.architecture
 
     def compute(self, work: Work) -> None:
-        fold, saved = self.data.value.fold(self.fold), work.folder / "metric"
+        data, saved = self.data.value, work.folder / "metric"
         work.progress("graph", 0)
         if not saved.exists():
-            save_arrays(saved, vars(_metric(fold, self.settings)))
-        graph = RowGraph.build(
-            fold.train,
-            Metric(**load_arrays(saved)),
-            self.settings,
-            work.folder,
-            mapper=work.mapper,
-            progress=work.progress,
-        )
-        work.summary.figures |= _health(graph, fold.encoder.task.classes)
+            save_arrays(saved, vars(_metric(data.fold(self.folds[0]), self.settings)))
+        for number in reversed(self.folds):
+            graph = RowGraph.build(
+                data.fold(number).train,
+                Metric(**load_arrays(saved)),
+                self.settings,
+                work.folder / str(number),
+                mapper=work.mapper,
+                progress=work.progress,
+            )
+        work.summary.figures |= _health(graph, data.encoder.task.classes)
 
-    def load(self, folder: Path) -> RowGraph:
-        return RowGraph.load(folder, self.data.value.fold(self.fold).train)
+    def load(self, folder: Path) -> Graphs:
+        return lambda number: RowGraph.load(
+            folder / str(number), self.data.value.fold(number).train
+        )
 
 
 def _metric(fold: Fold, settings: Settings) -> Metric:

@@ -12,7 +12,7 @@ from tabgraph.config import Settings
 from tabgraph.config.data import DataSettings, in_time_units
 from tabgraph.data.dataset import Dataset
 from tabgraph.data.encode import Encoder
-from tabgraph.data.folds import TEST, TRAIN, assign_folds, validation_share
+from tabgraph.data.folds import TEST, TRAIN, assign_folds, fold_count, validation_share
 from tabgraph.data.identity import FEW_REPEATS, are_draws, identify, told_apart
 from tabgraph.data.names import listed
 from tabgraph.data.notes import table_notes
@@ -41,13 +41,12 @@ class Ingest(Step[Dataset]):
 
     table: Table
     settings: Settings
-    folds: int = 1  # One is a hold-out of `validation_share`; more are for cross-validation.
 
     @property
     def key(self) -> object:
         used, objective = self.settings.only("data", "read", "objective"), self.settings.objective
         task = objective and source_digest(TASKS[objective])
-        return self.table.fingerprint, self.table.schema, self.folds, used, task
+        return self.table.fingerprint, self.table.schema, used, task
 
     def compute(self, work: Work) -> None:
         table, data, objective = self.table.rows, self.settings.data, self.settings.objective
@@ -74,7 +73,8 @@ class Ingest(Step[Dataset]):
         folds = np.full(len(digest), TRAIN, np.int8)
         if self.table.eval_set is None:
             units, strata = np.where(group > 0, group, digest), targets * bool(target.labels)
-            folds = assign_folds(units, time, strata, data, self.folds)
+            count = fold_count(units[~np.isnan(strata)], len(schema.inputs), data)
+            folds = assign_folds(units, time, strata, data.model_copy(update={"folds": count}))
         timeline = _timeline(time[~np.isnan(targets) & (folds != TEST)], schema, data)
         del group, time
 
@@ -128,11 +128,11 @@ class Ingest(Step[Dataset]):
                     writers[name](array, ends[fold])
                 ends[fold] += len(rows)
 
-            read = 0
+            read, trained = 0, [TRAIN] if TRAIN in ends else [*ends.keys() - {TEST}]
             for span, chunk in chunks(self.table.rows):
                 if (read := span.stop) > len(folds):
                     break
-                rows = encoder.encode(_with_gaps(chunk, gaps, folds[span] == TRAIN))
+                rows = encoder.encode(_with_gaps(chunk, gaps, np.isin(folds[span], trained)))
                 rows = replace(rows, position=rows.position + span.start, digest=digest[span])
                 for fold in np.unique(folds[span]):
                     append(fold, rows[folds[span] == fold])

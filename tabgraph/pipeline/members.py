@@ -1,5 +1,6 @@
-"""The steps that fit each member, and their blend."""
+"""The steps that fit each member on each fold, and their blend."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,27 +12,38 @@ from tabgraph.data.dataset import Dataset
 from tabgraph.data.rows import Rows
 from tabgraph.data.task import Task, choose_threshold
 from tabgraph.errors import InputError
-from tabgraph.files import load_arrays, save_arrays
+from tabgraph.files import atomic, load_array, load_arrays, read_json, save_arrays, write_json
 from tabgraph.graph.rowgraph import RowGraph
 from tabgraph.members.base import Batch, Member, Training
 from tabgraph.members.blend import Blend, Heads
 from tabgraph.members.registry import MEMBERS
 from tabgraph.model.held_out import HeldOut
-from tabgraph.model.model import Model
-from tabgraph.pipeline.steps import Result, Step, Work
+from tabgraph.pipeline.graph import Graphs
+from tabgraph.pipeline.steps import Result, Step, Work, Workers
 from tabgraph.plugins import source_digest
-from tabgraph.runtime.hardware import threads_for
+from tabgraph.runtime.hardware import one_thread, threads_for
+from tabgraph.runtime.threads import thread_count
 
-BLENDED_ROWS = 50_000
+BLENDED_ROWS = 50_000  # of one fold
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A member for each fold, and their heads on the rows that each held out."""
+
+    parts: list[Member]
+    heads: np.ndarray
 
 
 @dataclass(frozen=True, kw_only=True)
-class FitMember(Step[Member]):
+class FitMember(Step[Fitted]):
+    """Several folds are fitted side by side, on one thread each."""
+
     member: str
     settings: Settings
     data: Result[Dataset]
-    fold: int
-    graph: Result[RowGraph] | None
+    folds: tuple[int, ...]
+    graphs: Result[Graphs] | None
     seconds: float
 
     @property
@@ -39,92 +51,134 @@ class FitMember(Step[Member]):
         return self.member
 
     @property
+    def workers(self) -> Workers:
+        return "processes" if len(self.folds) > 1 else None
+
+    @property
     def key(self) -> object:
         member = MEMBERS[self.member]
         used = self.settings.only("seed", "device", "time_limit", *member.sections)
         # With a limit, the other members decide its share of the time.
         rivals = self.settings.time_limit and self.settings.model
-        inputs = self.data.key, self.fold, self.graph and self.graph.key
+        inputs = self.data.key, self.folds, self.graphs and self.graphs.key
         return inputs, used, rivals, source_digest(member)
 
     def compute(self, work: Work) -> None:
-        training = Training(
-            fold=self.data.value.fold(self.fold),
-            settings=self.settings,
-            graph=self.graph.value if self.graph else None,
-            folder=work.folder,
-            seconds=self.seconds,
-            progress=partial(work.progress, self.member),
+        count = len(self.folds)
+        fit = _FoldFit(
+            kind=MEMBERS[self.member],
+            settings=self.settings.without_secrets(),
+            data=self.data.folder,
+            graphs=self.graphs.folder if self.graphs else None,
+            out=work.folder.absolute(),
+            bagged=count,
+            seconds=self.seconds / -(-count // thread_count()),
         )
-        with threads_for(len(training.fold.train)):
-            member = MEMBERS[self.member].fit(training)
-        (work.folder / "member").mkdir(exist_ok=True)
-        member.save(work.folder / "member")
-        work.summary.curves |= {f"{self.member}_{n}": c for n, c in training.curves.items()}
+        if count == 1:
+            fit(self.folds[0], partial(work.progress, self.member))
+        else:
+            for done, _ in enumerate(work.mapper(fit, self.folds), 1):
+                work.progress(self.member, done / count)
+        curves = read_json(work.folder / str(self.folds[0]) / "curves.json")
+        work.summary.curves |= {f"{self.member}_{name}": curve for name, curve in curves.items()}
 
-    def load(self, folder: Path) -> Member:
-        return MEMBERS[self.member].load(folder / "member", self.data.value.encoder.task)
+    def load(self, folder: Path) -> Fitted:
+        kind, task = MEMBERS[self.member], self.data.value.encoder.task
+        done = [folder / str(fold) for fold in self.folds]
+        heads = np.concatenate([load_array(own / "heads.npy") for own in done])
+        return Fitted([kind.load(own / "member", task) for own in done], heads)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _FoldFit:
+    """Fits one member on one fold. It holds only paths, so that any worker can take it."""
+
+    kind: type[Member]
+    settings: Settings
+    data: Path
+    graphs: Path | None
+    out: Path
+    bagged: int
+    seconds: float
+
+    def __call__(self, number: int, progress: Callable[[float], None] = lambda done: None) -> None:
+        if (done := self.out / str(number)).exists():
+            return
+        fold = Dataset.load(self.data).fold(number)
+        # Each fold has a seed of its own, so that a bag's parts differ by more than their rows.
+        seed = (self.settings.seed + 1_000 * (number - 1)) % 2**32
+        training = Training(
+            fold=fold,
+            settings=self.settings.model_copy(update={"seed": seed}),
+            graph=RowGraph.load(self.graphs / str(number), fold.train) if self.graphs else None,
+            checkpoint=self.out / f"checkpoint-{number}.pt",
+            bagged=self.bagged,
+            seconds=self.seconds,
+            progress=progress,
+        )
+        with one_thread() if self.bagged > 1 else threads_for(len(fold.train)):
+            member = self.kind.fit(training)
+            heads = member.predict(Batch.of_new(fold.valid.sample(BLENDED_ROWS), training.graph))
+        with atomic(done) as draft:
+            (draft / "member").mkdir(parents=True)
+            member.save(draft / "member")
+            np.save(draft / "heads.npy", heads)
+            write_json(draft / "curves.json", training.curves)
 
 
 @dataclass(frozen=True)
 class Judged:
-    """A model that has not learned from one fold, and its predictions for that fold."""
+    """The members' predictions for the folds that they held out, and the blends fitted on those."""
 
-    model: Model
+    members: dict[str, Fitted]
+    graph: RowGraph | None  # of the first fold's training rows
     blends: dict[str, Blend]  # of all the members as "blend", and of each alone by its name
     held_out: HeldOut
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class FitBlend(Step[Judged]):
     name = "blend"
 
     settings: Settings
     data: Result[Dataset]
-    fold: int
-    graph: Result[RowGraph] | None
-    members: dict[str, Result[Member]]
+    folds: tuple[int, ...]
+    graphs: Result[Graphs] | None
+    members: dict[str, Result[Fitted]]
 
     @property
     def key(self) -> object:
         return {n: m.key for n, m in self.members.items()}, self.settings.threshold_metric
 
     def compute(self, work: Work) -> None:
-        fold, graph = self.data.value.fold(self.fold), self.graph.value if self.graph else None
-        task, rows = fold.encoder.task, fold.valid.sample(BLENDED_ROWS)
-        members = {name: result.value for name, result in self.members.items()}
-        with threads_for(len(fold.train)):
-            batch = Batch.of_new(rows, graph)
-            heads = {name: member.predict(batch) for name, member in members.items()}
-            outputs = {}
-            for name, own in self._contenders(members).items():
-                save_arrays(
-                    work.folder / "blends" / name, Blend.fit(task, own, heads, rows).weights
-                )
+        folds = [self.data.value.fold(number) for number in self.folds]
+        task, parts = folds[0].encoder.task, [fold.valid.sample(BLENDED_ROWS) for fold in folds]
+        rows, outputs = sum(parts[1:], parts[0]), {}
+        heads = {name: result.value.heads for name, result in self.members.items()}
+        with threads_for(len(rows)):
+            for name, own in self._contenders().items():
+                weights = Blend.fit(task, own, heads, rows).weights
+                save_arrays(work.folder / "blends" / name, weights)
                 outputs[name] = cross_fitted(task, own, heads, rows)
-        outputs["constant"] = np.tile(task.constant(fold.train), (len(rows), 1))
+        guesses = [task.constant(fold.train) for fold in folds]
+        outputs["constant"] = np.repeat(guesses, [*map(len, parts)], axis=0)
         threshold = self._threshold(task, outputs["blend"], rows)
         HeldOut("valid", task, rows, outputs, threshold).save(work.folder / "held_out")
 
     def load(self, folder: Path) -> Judged:
-        data, blends = self.data.value, {}
-        members = {name: result.value for name, result in self.members.items()}
-        for name, own in self._contenders(members).items():
+        blends = {}
+        for name, own in self._contenders().items():
             weights = load_arrays(folder / "blends" / name)
             blends[name] = Blend({member: weights[member] for member in own})
-        held_out = HeldOut.load(folder / "held_out", data.encoder.task)
-        model = Model(
-            settings=self.settings,
-            encoder=data.encoder,
-            members=members,
-            blend=blends["blend"],
-            seen=data.fold(self.fold).train.digest,
-            graph=self.graph.value if self.graph else None,
-            threshold=held_out.threshold,
+        return Judged(
+            {name: result.value for name, result in self.members.items()},
+            self.graphs.value(self.folds[0]) if self.graphs else None,
+            blends,
+            HeldOut.load(folder / "held_out", self.data.value.encoder.task),
         )
-        return Judged(model, blends, held_out)
 
-    def _contenders(self, members: dict[str, Member]) -> dict[str, dict[str, Member]]:
+    def _contenders(self) -> dict[str, dict[str, Member]]:
+        members = {name: result.value.parts[0] for name, result in self.members.items()}
         return {"blend": members} | {name: {name: member} for name, member in members.items()}
 
     def _threshold(self, task: Task, outputs: np.ndarray, rows: Rows) -> float | None:

@@ -6,16 +6,17 @@ from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Generic, Self, TypeVar
+from typing import ClassVar, Generic, Literal, Self, TypeVar
 
 import polars as pl
 
 from tabgraph.data.schema import Schema
 from tabgraph.files import read_json, write_json
 from tabgraph.runtime.progress import Progress, silent
-from tabgraph.runtime.threads import Mapper, on_threads
+from tabgraph.runtime.threads import Mapper, on_processes, on_threads
 
 T = TypeVar("T")
+Workers = Literal["threads", "processes"] | None
 
 logger = logging.getLogger("tabgraph")
 
@@ -57,12 +58,16 @@ class Work:
 class Step(ABC, Generic[T]):
     """Computes a value into a folder. Its fields are its settings and the results that it needs."""
 
-    uses_cluster: ClassVar[bool] = False
     prefix: ClassVar[str] = ""  # of its figures' names in MLflow
 
     @property
     @abstractmethod
     def name(self) -> str: ...
+
+    @property
+    def workers(self) -> Workers:
+        """What its mapper must run on: threads do for work that releases the GIL."""
+        return None
 
     @property
     @abstractmethod
@@ -130,7 +135,9 @@ class InProcess(Runner):
         self.folder = Path(folder)
 
     def execute(self, step: Step[T]) -> Path:
-        work = Work(self.folder / step.name)
+        work = Work(
+            self.folder / step.name, on_processes if step.workers == "processes" else on_threads
+        )
         step.run(work)
         for note in work.summary.notes:
             logger.info(note)

@@ -43,13 +43,20 @@ class TrainedModel(Trained):
         counted = f"{len(rows):,} {kind} row{'s' * (len(rows) != 1)}{when}"
         if kind == "test":
             return f"{counted}, which the model never saw"
+        if self.data.fold_count > 1:
+            return f"{counted}, each predicted by the members that held its fold out"
         return f"{counted}, predicted before the model went on to learn from them"
 
     @property
     def scores(self) -> Scores:
         titles = {"blend": "blend (published)", "constant": "constant guess"}
-        metrics = {titles.get(n, n): own for n, own in self.held_out.all_metrics().items()}
-        return Scores("Held-out rows", f"The scores are from {self.scored_rows}.", metrics)
+        titles |= {name: f"{name} ({share:.0%})" for name, share in self.model.blend.shares.items()}
+        metrics = {titles[name]: own for name, own in self.held_out.all_metrics().items()}
+        return Scores(
+            "Held-out rows",
+            f"The scores are from {self.scored_rows}. In brackets is each member's weight.",
+            metrics,
+        )
 
     @cached_property
     def against_baseline(self) -> Comparison:

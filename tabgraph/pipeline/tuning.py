@@ -16,14 +16,13 @@ from tabgraph.config import Settings, make_settings
 from tabgraph.data.dataset import Dataset
 from tabgraph.errors import InputError
 from tabgraph.pipeline.ingest import Ingest
-from tabgraph.pipeline.plan import fit_fold
+from tabgraph.pipeline.plan import fit_folds
 from tabgraph.pipeline.search_space import nested, open_ranges
 from tabgraph.pipeline.steps import InProcess, Result, Table
 from tabgraph.runtime.cluster import on_one_thread
 
 # Fixed, so that the search does not depend on the number of workers.
 _TRIALS_AT_A_TIME = 4
-_NO_SECRETS = {"webhook": None, "source": None, "scoring": None}
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ def search(
     data: Result[Dataset], given: Mapping[str, Any], client: Client, trials: int
 ) -> Iterator[Trial]:
     """Yield each trial as it ends. The first is the given settings, so none worse can win."""
-    settings = make_settings(given, _NO_SECRETS)
+    settings = make_settings(given)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     sampler = optuna.samplers.TPESampler(seed=settings.seed, constant_liar=True)
     study, ranges = optuna.create_study(sampler=sampler), open_ranges(settings, given)
@@ -50,7 +49,9 @@ def search(
         for _ in range(min(_TRIALS_AT_A_TIME, trials - start)):
             asked = study.ask(ranges if study.trials else {})
             changes = nested(asked.params)
-            score = partial(_fold_loss, data.folder, make_settings(given, changes, _NO_SECRETS))
+            score = partial(
+                _fold_loss, data.folder, make_settings(given, changes).without_secrets()
+            )
             folds = range(1, data.value.fold_count + 1)
             running.append(
                 (asked, changes, client.map(partial(on_one_thread, score), folds, pure=False))
@@ -65,7 +66,7 @@ def _fold_loss(encoded: Path, settings: Settings, fold: int) -> float:
     """Runs on a worker, which reads the encoded table and is never sent its rows."""
     data = Result(Ingest(Table(rows=pl.LazyFrame()), settings), encoded)
     with tempfile.TemporaryDirectory(prefix="tabgraph-") as scratch:
-        held_out = fit_fold(data, fold, settings, InProcess(scratch)).value.held_out
+        held_out = fit_folds(data, (fold,), settings, InProcess(scratch)).value.held_out
         if not len(held_out.rows):
             raise InputError("A fold has no labelled row to score. Use fewer folds.")
         return held_out.mean_loss()

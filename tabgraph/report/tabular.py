@@ -64,16 +64,19 @@ def _scored(trained: TrainedModel) -> tuple[Quality, Panel]:
     outputs = {"model": held_out.outputs["blend"]}
     if len(model.members) > 1:
         outputs = {name: held_out.outputs[name] for name in ("blend", *model.members)}
-    outputs["yardstick"], about_trees = quick_trees(trained.data.fold(), held_out)
+    rival, about_trees = "trees", ""
+    if rival not in outputs:
+        rival = "yardstick"
+        outputs[rival], about_trees = quick_trees(trained.data, held_out)
     shown = replace(held_out, outputs=outputs | {"constant": held_out.outputs["constant"]})
 
     board, judged = (
         Scoreboard.measure(shown.metrics, [*shown.outputs], rows.units),
         trained.scored_rows,
     )
-    trees = held_out.compare(shown.losses("yardstick"))
+    trees = held_out.compare(shown.losses(rival))
     quality = board.quality(
-        trained.measure, judged, constant=trained.against_baseline, yardstick=trees
+        trained.measure, judged, constant=trained.against_baseline, **{rival: trees}
     )
     if missed := _missed_classes(trained):
         tone = "fair" if quality.tone == "good" else quality.tone

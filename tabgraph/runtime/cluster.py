@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -48,7 +48,7 @@ def dask_mapper(scheduler: str | None, shared: Path) -> Iterator[Mapper]:
         yield partial(_map, client)
 
 
-def _map(client: Client, function: Callable[[int], Any], pieces: range) -> Iterator[Any]:
+def _map(client: Client, function: Callable[[int], Any], pieces: Sequence[int]) -> Iterator[Any]:
     futures = client.map(partial(on_one_thread, function), pieces, pure=False)
     return (future.result() for future in futures)
 

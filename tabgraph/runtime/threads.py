@@ -1,7 +1,7 @@
-"""Running numbered pieces of work, on threads here or on a cluster's workers."""
+"""Running numbered pieces of work, on threads or processes here, or on a cluster's workers."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -9,7 +9,7 @@ import joblib
 
 T = TypeVar("T")
 
-Mapper = Callable[[Callable[[int], Any], range], Iterable[Any]]
+Mapper = Callable[[Callable[[int], Any], Sequence[int]], Iterable[Any]]
 """Like `map`. The function can be pickled, and does no harm if it runs twice."""
 
 
@@ -26,3 +26,10 @@ def on_threads(function: Callable[[Any], T], pieces: Iterable[Any]) -> Iterator[
         return
     with ThreadPoolExecutor(thread_count()) as pool:
         yield from pool.map(function, pieces)
+
+
+def on_processes(function: Callable[[Any], T], pieces: Iterable[Any]) -> Iterator[T]:
+    """For work that holds the GIL or seeds torch. The processes are kept for the next call."""
+    with joblib.parallel_config("loky", inner_max_num_threads=1):
+        run = joblib.Parallel(thread_count(), return_as="generator")
+        yield from run(map(joblib.delayed(function), pieces))

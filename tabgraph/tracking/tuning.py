@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from tabgraph.config import make_settings
 from tabgraph.pipeline.ingest import Ingest
 from tabgraph.pipeline.snapshot import take_snapshot
 from tabgraph.pipeline.steps import InProcess
@@ -28,7 +29,9 @@ def tune(
 ) -> Tuned:
     """Encode the table once, and search the settings that `given` leaves open."""
     table = take_snapshot(job.settings, removed, job.workspace.scratch())
-    data = InProcess(job.workspace.scratch())(Ingest(table, job.settings, folds))
+    data = InProcess(job.workspace.scratch())(
+        Ingest(table, make_settings(given, {"data": {"folds": folds}}))
+    )
     measure, done = data.value.encoder.task.loss_name.replace(" ", "_"), []
     # Processes, because seeding torch is global and small networks hold the GIL.
     with dask_client(job.settings.scheduler, job.workspace.folder, processes=True) as client:

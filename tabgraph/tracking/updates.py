@@ -40,7 +40,9 @@ def add_rows(job: Job, source: str, query: str | None, accept_changes: bool) -> 
         return stopped
 
     data = champion.settings.data
-    folds = assign_folds(rows.units, rows.time, rows.target * 0, data)
+    folds = assign_folds(
+        rows.units, rows.time, rows.target * 0, data.model_copy(update={"folds": 1})
+    )
     folds[~unseen] = TRAIN
     added = new.filter(folds != TEST)
     challenger = champion.with_rows(added)

@@ -53,7 +53,18 @@ def test_an_interrupted_run_leaves_no_process_and_the_next_resumes(alone, spawn,
     assert hosts == {"127.0.0.1"}
     assert "Champion: version 1" in out
     assert "ingest: reused" in err
-    stages = ("Read", "ingest", "graph", "gcn", "table2graph", "blend", "assemble", "  ")
+    stages = (
+        "Read",
+        "ingest",
+        "graph",
+        "gcn",
+        "table2graph",
+        "kernel",
+        "trees",
+        "blend",
+        "assemble",
+        "  ",
+    )
     assert all(line.startswith(stages) for line in err.splitlines()), err
 
 

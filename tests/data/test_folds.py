@@ -14,7 +14,7 @@ SHARES = {"validation_share": 0.16, "test_share": 0.2}
 
 @pytest.fixture(scope="module")
 def ingested(tmp_path_factory):
-    def run(frame, folds=1, **data):
+    def run(frame, **data):
         step = Ingest(
             Table(rows=frame.lazy()),
             make_settings({"data": {"target": "y", **SHARES, **data}}),
@@ -83,7 +83,9 @@ def test_time_orders_the_splits(ingested, days):
 @pytest.mark.parametrize("timed", [False, True])
 def test_cross_validation_keeps_groups_whole_time_in_order_and_test_rows_out(ingested, timed):
     frame = table(300).with_columns(shop=pl.int_range(300) // 5, day=pl.int_range(300) // 5)
-    data = ingested(frame, 3, group="shop", test_share=0.2, **{"time": "day"} if timed else {})
+    data = ingested(
+        frame, folds=3, group="shop", test_share=0.2, **{"time": "day"} if timed else {}
+    )
     for fold in map(data.fold, (1, 2, 3)):
         train, valid = fold.train, fold.valid
         assert len(valid) > 40

@@ -22,7 +22,7 @@ def indexed(folder, rows, dimensions, restricted):
     distances[origins.id[:, None] == nodes] = np.inf
     if restricted:
         group, time = random.integers(1, 4, rows, np.uint64) << np.uint64(62), random.random(rows)
-        origins = origins._replace(group=group, time=time)
+        origins = origins._replace(group=group, time=time, as_of=time)
         distances[(group[:, None] == group[nodes]) | (time[:, None] <= time[nodes])] = np.inf
     index = Index.build(
         folder / "index", [points], origins, k=K, recall=RecallTarget(0.99), seed=0, nodes=nodes

@@ -38,7 +38,9 @@ class Gcn(NeuralMember):
             learning_rate=by_size(rows, [0.003, 0.003, 0.003, 0.003, 0.006, 0.006]),
             # Dropping edges steadies a small table, and only costs a large one accuracy.
             fanout=max(1, round(k * by_size(rows, [0.85, 0.85, 0.85, 0.9, 1, 1]))),
-            members=math.ceil(own.effort * round(by_size(rows, [8, 8, 4, 3, 1, 1]))),
+            members=math.ceil(
+                own.effort * round(by_size(rows, [8, 8, 4, 3, 1, 1])) / min(training.bagged, 2)
+            ),
             dropout=by_size(rows, [0.25, 0.25, 0.2, 0.12, 0, 0])
             if rows < 200_000
             else late_dropout,

@@ -65,7 +65,7 @@ class NeuralMember(Member):
             batch_loss=partial(lessons.loss, network),
             validate=partial(calibrated_loss, valid, timed),
             seed=seed,
-            checkpoint=training.folder and training.folder / "checkpoint.pt",
+            checkpoint=training.checkpoint,
             seconds=training.seconds * (0.8 if timed else 1),
             progress=training.progress,
         )

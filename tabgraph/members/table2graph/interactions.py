@@ -28,8 +28,10 @@ class ColumnLinks:
     scores: np.ndarray
 
     @classmethod
-    def measure(cls, network: ColumnNetwork, valid: Rows, encoder: Encoder) -> Self:
-        strengths, scores = check_links(network, valid)
+    def measure(cls, network: ColumnNetwork, valid: Rows, encoder: Encoder, folds: int) -> Self:
+        """Check a network's links. The networks of several `folds` share out the rows to check."""
+        size = int(np.clip(CHECKED_CELLS // network.size, *CHECKED_ROWS)) // folds
+        strengths, scores = check_links(network, valid.sample(size))
         adjacency = network.adjacency.cpu().numpy()
         if isinstance(network, GatedTable2Graph) and network.graph.learned:
             adjacency = confirmed_adjacency(network, strengths, scores)
@@ -38,6 +40,17 @@ class ColumnLinks:
         for whole, part in zip(vars(links).values(), (adjacency, strengths, scores), strict=True):
             whole[np.ix_(used, used)] = part
         return links
+
+    @classmethod
+    def pooled(cls, folds: list[Self]) -> Self:
+        """Each fold's were checked on other rows, so their evidence adds up."""
+        adjacency, strengths, scores = (
+            np.stack(own) for own in zip(*(vars(f).values() for f in folds), strict=True)
+        )
+        checked = (strengths > 0).sum(0).clip(1)
+        return cls(
+            adjacency.mean(0), strengths.sum(0) / checked, scores.sum(0) / np.sqrt(len(folds))
+        )
 
     def pairs(self, names: list[str]) -> pl.DataFrame:
         """The pairs whose interaction held on validation rows, strongest first."""
@@ -61,7 +74,6 @@ def check_links(network: ColumnNetwork, rows: Rows) -> tuple[np.ndarray, np.ndar
     out of the prediction: if the interaction is real, the residual then follows that share. The
     share is estimated twice, with independent donor rows, so that their noise cancels.
     """
-    rows = rows.sample(int(np.clip(CHECKED_CELLS // network.size, *CHECKED_ROWS)))
     adjacency = network.adjacency + network.adjacency.T
     strengths, scores = torch.zeros_like(adjacency), torch.zeros_like(adjacency)
     pairs = torch.triu_indices(network.size, network.size, offset=1, device=adjacency.device).T

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import ClassVar, Self
 
-import polars as pl
-
 from tabgraph.config import Settings
 from tabgraph.config.models import Table2GraphSettings
 from tabgraph.data.dataset import Fold
@@ -64,12 +62,9 @@ class Table2Graph(NeuralMember):
                 f"{columns:,}. Use model 'auto' or 'gcn'."
             )
         member = super().fit(training)
-        member.links = ColumnLinks.measure(member.network, training.fold.valid, encoder)
-        if training.folder:
-            adjacency = pl.DataFrame(member.links.adjacency, encoder.column_names, orient="row")
-            adjacency.write_parquet(training.folder / "adjacency.parquet")
-            pairs = member.links.pairs(encoder.column_names)
-            pairs.write_parquet(training.folder / "interactions.parquet")
+        member.links = ColumnLinks.measure(
+            member.network, training.fold.valid, encoder, training.bagged
+        )
         return member
 
     def save(self, folder: Path) -> None:
