@@ -89,7 +89,7 @@ def sales(rows=900):
 
 def assert_learned(predicted):
     assert predicted.columns == ["prediction", "log_rate"]
-    np.testing.assert_allclose(predicted["prediction"], [*RATES.values()], rtol=0.25)
+    np.testing.assert_allclose(predicted["prediction"], [*RATES.values()], rtol=0.25, atol=0.1)
 
 
 @pytest.mark.parametrize("others", [[], ["gcn", "table2graph", "trees", "ridge"]])

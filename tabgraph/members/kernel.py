@@ -48,7 +48,10 @@ class Kernel(Member):
 
     @classmethod
     def joins(cls, fold: Fold, settings: Settings) -> bool:
-        small = len(fold.train) <= AUTO_ROWS and len(fold.encoder.used_columns) <= AUTO_COLUMNS
+        rows = (
+            AUTO_ROWS // 2 if fold.encoder.task.classes else AUTO_ROWS
+        )  # It adds less to classes.
+        small = len(fold.train) <= rows and len(fold.encoder.used_columns) <= AUTO_COLUMNS
         return (
             settings.model == "auto"
             and settings.preset != "paper"

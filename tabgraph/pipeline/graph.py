@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -16,19 +16,39 @@ from tabgraph.graph.metric import Metric, learn_metric
 from tabgraph.graph.rowgraph import RowGraph
 from tabgraph.pipeline.steps import Result, Step, Work
 from tabgraph.runtime.hardware import threads_for
+from tabgraph.runtime.threads import on_threads
 
 METRIC_ROWS = 400_000
 METRIC_SHARE_OF_TIME = 0.1
 
 
-Graphs = Callable[[int], RowGraph]
-"""Opens the graph of a fold's training rows."""
+ROWS_TO_SHARE = 300  # for each of the metric's weights
+
+
+@dataclass(frozen=True)
+class Graphs:
+    """The graph of each fold's training rows."""
+
+    data: Dataset
+    folder: Path
+    folds: tuple[int, ...]
+
+    def of(self, fold: int) -> RowGraph:
+        return RowGraph.load(self.folder / str(fold), self.data.fold(fold).train)
+
+    def common(self) -> RowGraph:
+        """The first fold's graph, with the mean of all their metrics, for linking other rows by."""
+        first, *others = map(self.of, self.folds)
+        weights = np.log([graph.metric.weights for graph in (first, *others)]).mean(0)
+        return (
+            replace(first, metric=replace(first.metric, weights=np.exp(weights)))
+            if others
+            else first
+        )
 
 
 @dataclass(frozen=True)
 class BuildGraphs(Step[Graphs]):
-    """Several folds share one metric, so that their networks can later share one graph."""
-
     name = "graph"
     workers = "threads"
     prefix = "graph_"
@@ -43,14 +63,22 @@ class BuildGraphs(Step[Graphs]):
         return self.data.key, self.folds, used, self.settings.gcn.architecture
 
     def compute(self, work: Work) -> None:
-        data, saved = self.data.value, work.folder / "metric"
+        data, first = self.data.value, self.data.value.fold(self.folds[0])
         work.progress("graph", 0)
-        if not saved.exists():
-            save_arrays(saved, vars(_metric(data.fold(self.folds[0]), self.settings)))
-        for number in reversed(self.folds):
+        # A metric learns from labels. Shared, it flatters the other folds unless rows are many.
+        shared = len(first.train) > ROWS_TO_SHARE * len(first.encoder.used_columns)
+
+        def learned(number: int) -> Metric:
+            if not (saved := work.folder / f"metric-{number}").exists():
+                save_arrays(saved, vars(_metric(data.fold(number), self.settings, len(self.folds))))
+            return Metric(**load_arrays(saved))
+
+        with threads_for(len(first.train)):
+            metrics = list(on_threads(learned, self.folds[: 1 if shared else None]))
+        for number, metric in zip(self.folds, cycle(metrics)):
             graph = RowGraph.build(
                 data.fold(number).train,
-                Metric(**load_arrays(saved)),
+                metric,
                 self.settings,
                 work.folder / str(number),
                 mapper=work.mapper,
@@ -59,19 +87,16 @@ class BuildGraphs(Step[Graphs]):
         work.summary.figures |= _health(graph, data.encoder.task.classes)
 
     def load(self, folder: Path) -> Graphs:
-        return lambda number: RowGraph.load(
-            folder / str(number), self.data.value.fold(number).train
-        )
+        return Graphs(self.data.value, folder, self.folds)
 
 
-def _metric(fold: Fold, settings: Settings) -> Metric:
+def _metric(fold: Fold, settings: Settings, folds: int) -> Metric:
     metric = Metric.plain(fold.train.numbers.shape[1], fold.encoder.vocabulary.levels)
     if settings.graph.metric == "euclidean":
         return metric
-    deadline = time.monotonic() + METRIC_SHARE_OF_TIME * (settings.time_limit or math.inf)
+    deadline = time.monotonic() + METRIC_SHARE_OF_TIME * (settings.time_limit or math.inf) / folds
     sample = fold.train.sample(METRIC_ROWS, settings.seed)
-    with threads_for(len(sample)):
-        return learn_metric(metric, sample, fold.encoder.task, settings.seed, deadline)
+    return learn_metric(metric, sample, fold.encoder.task, settings.seed, deadline)
 
 
 def _health(graph: RowGraph, classes: int) -> dict[str, float]:

@@ -31,5 +31,12 @@ def on_threads(function: Callable[[Any], T], pieces: Iterable[Any]) -> Iterator[
 def on_processes(function: Callable[[Any], T], pieces: Iterable[Any]) -> Iterator[T]:
     """For work that holds the GIL or seeds torch. The processes are kept for the next call."""
     with joblib.parallel_config("loky", inner_max_num_threads=1):
-        run = joblib.Parallel(thread_count(), return_as="generator")
+        run = joblib.Parallel(thread_count(), return_as="generator", initializer=_let_memory_grow)
         yield from run(map(joblib.delayed(function), pieces))
+
+
+def _let_memory_grow() -> None:
+    """loky would take each newly imported library for a leak, and restart its worker."""
+    from joblib.externals.loky import process_executor
+
+    process_executor._MAX_MEMORY_LEAK_SIZE = 2**62

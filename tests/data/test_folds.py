@@ -18,7 +18,6 @@ def ingested(tmp_path_factory):
         step = Ingest(
             Table(rows=frame.lazy()),
             make_settings({"data": {"target": "y", **SHARES, **data}}),
-            folds,
         )
         return InProcess(tmp_path_factory.mktemp("dataset"))(step).value
 

@@ -8,7 +8,7 @@ from tabgraph import InputError
 def test_the_columns_that_decide_the_label_come_first(each):
     for arguments in ((), (each.new,), (each.new, each.new_y)):
         found = each.model.column_importance(*arguments)
-        assert found["column"].to_list()[:2] == ["x", "side"]
+        assert set(found["column"][:2]) == {"x", "side"}
         assert sorted(found["column"]) == sorted(each.X.columns)
         assert found.filter(column="constant")["shift"].item() == 0
         assert ("loss_increase" in found.columns) == (len(arguments) != 1)

@@ -99,11 +99,11 @@ def test_a_full_disk_is_named_and_the_next_run_goes_on(train, name, monkeypatch)
 def test_a_broken_training_resumes_from_its_checkpoint(train, monkeypatch):
     rounds, has_stalled = [], loop._has_stalled
 
-    def breaking_in_the_third(scores):
+    def breaking_in_the_third(scores, noise):
         rounds.append(len(scores))
         if len(rounds) == 3:
             raise OSError(errno.ENOSPC, "No space left on device")
-        return has_stalled(scores)
+        return has_stalled(scores, noise)
 
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(loop, "_has_stalled", breaking_in_the_third)

@@ -11,7 +11,7 @@ from tabgraph.errors import InputError
 from tabgraph.members.base import Training
 from tabgraph.members.gcn.paper import PaperGcn
 from tabgraph.members.gcn.vote import VoteGcn
-from tabgraph.members.neural.member import NeuralMember, by_size, filled, power_of_two
+from tabgraph.members.neural.member import NeuralMember, bagged_sizes, by_size, filled, power_of_two
 from tabgraph.members.neural.network import Network, Shape
 
 
@@ -30,6 +30,13 @@ class Gcn(NeuralMember):
     def sized(cls, training: Training, rows: int) -> GcnSettings:
         own, k = training.settings.gcn, training.settings.graph.k
         late_dropout = 0.05 if own.effort > 1 else 0  # Only long training overfits a large table.
+        if training.bagged > 1:  # Averaging forgives longer and bolder training.
+            own = filled(
+                own,
+                **bagged_sizes(own, rows),
+                width=128,
+                dropout=by_size(rows, [0.2, 0.15, 0.15, 0.12, 0, 0]),
+            )
         return filled(
             own,
             epochs=own.effort * by_size(rows, [60, 30, 30, 15, 6, 1]),

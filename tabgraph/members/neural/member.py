@@ -24,6 +24,7 @@ from tabgraph.runtime.hardware import choose_device
 S = TypeVar("S", bound=NetworkSettings)
 
 VALIDATED_ROWS = 16_384
+VALIDATION_NOISE = 0.25  # between two rounds, as a share of the loss, times the root of the rows
 TABLE_SIZES = [100, 1_000, 5_000, 30_000, 400_000, 5_000_000]
 
 
@@ -65,6 +66,7 @@ class NeuralMember(Member):
             batch_loss=partial(lessons.loss, network),
             validate=partial(calibrated_loss, valid, timed),
             seed=seed,
+            noise=0 if timed else VALIDATION_NOISE / np.sqrt(max(len(kept), 1)),
             checkpoint=training.checkpoint,
             seconds=training.seconds * (0.8 if timed else 1),
             progress=training.progress,
@@ -128,6 +130,15 @@ def filled(settings: S, **chosen: Any) -> S:
     """The settings, with a chosen value for each that is unset."""
     unset = {name: value for name, value in chosen.items() if getattr(settings, name) is None}
     return settings.model_copy(update=unset)
+
+
+def bagged_sizes(settings: NetworkSettings, rows: int) -> dict[str, float]:
+    """How long and how fast a network trains as one of a bag."""
+    return {
+        "epochs": settings.effort * by_size(rows, [70, 65, 40, 14, 6, 1]),
+        "batch_size": power_of_two(by_size(rows, [32, 128, 128, 256, 1_024, 1_024])),
+        "learning_rate": by_size(rows, [0.004, 0.005, 0.004, 0.003, 0.003, 0.003]),
+    }
 
 
 def by_size(rows: int, values: list[float]) -> float:

@@ -47,6 +47,7 @@ def train(
     batch_loss: Callable[[np.ndarray], Tensor],
     validate: Callable[[Any], float],
     seed: int,
+    noise: float = 0,
     checkpoint: Path | None = None,
     seconds: float = math.inf,
     progress: Callable[[float], None] = lambda done: None,
@@ -54,7 +55,8 @@ def train(
     """Train on batches of `examples`, and leave `network` with its best weights, ready to predict.
 
     Training runs in rounds. After each, `validate` scores a running average of the weights (lower
-    is better; NaN if there is nothing to score), and rounds that bring nothing end the training.
+    is better; NaN if there is nothing to score), and rounds that are worse by more than the share
+    `noise` end the training.
     A run that resumes from `checkpoint` ends with the same weights. When `seconds` is too short
     for all steps, the learning rate follows the clock instead. Returns the learning curves.
     """
@@ -104,13 +106,14 @@ def train(
         for mine, theirs in zip(average.buffers(), network.buffers(), strict=True):
             mine.copy_(theirs)
         score = validate(average.eval())
+        # Of scores that only noise sets apart, the latest weights win.
         best = min(history.valid_loss, default=math.nan)
-        if math.isnan(best) or score <= best:  # With nothing to score, the latest weights win.
+        if math.isnan(best) or score <= best * (1 + noise / 2):  # So do they with nothing to score.
             history.best = copy.deepcopy(average.state_dict())
         history.train_loss.append(float(torch.stack(losses).mean()))
         history.valid_loss.append(score)
         history.seconds = time.monotonic() - start
-        if history.seconds >= seconds or _has_stalled(history.valid_loss):
+        if history.seconds >= seconds or _has_stalled(history.valid_loss, noise):
             break
         if checkpoint and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
             states = {name: part.state_dict() for name, part in parts.items()}
@@ -131,8 +134,10 @@ def count_rounds(epochs: float) -> int:
     return int(np.clip(epochs, 4, 30))
 
 
-def _has_stalled(scores: list[float]) -> bool:
-    return len(scores) > PATIENCE and min(scores[-PATIENCE:]) > min(scores[:-PATIENCE])
+def _has_stalled(scores: list[float], noise: float) -> bool:
+    return len(scores) > PATIENCE and min(scores[-PATIENCE:]) > min(scores[:-PATIENCE]) * (
+        1 + noise
+    )
 
 
 def _learning_rate(settings: TrainingSettings, step: int, steps: int, done: float) -> float:

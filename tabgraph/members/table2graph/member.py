@@ -10,7 +10,7 @@ from tabgraph.data.task import Task
 from tabgraph.errors import InputError
 from tabgraph.files import load_arrays, save_arrays
 from tabgraph.members.base import Training
-from tabgraph.members.neural.member import NeuralMember, by_size, filled, power_of_two
+from tabgraph.members.neural.member import NeuralMember, bagged_sizes, by_size, filled, power_of_two
 from tabgraph.members.neural.network import Shape
 from tabgraph.members.table2graph.base import ColumnNetwork
 from tabgraph.members.table2graph.gated import GatedTable2Graph
@@ -38,6 +38,8 @@ class Table2Graph(NeuralMember):
     def sized(cls, training: Training, rows: int) -> Table2GraphSettings:
         # A thinned table has few rows that matter. Their gradient is noisy, and easy to overfit.
         own, thinned = training.settings.table2graph, rows < len(training.fold.train.labelled)
+        if training.bagged > 1 and not thinned:
+            own = filled(own, **bagged_sizes(own, rows))
         return filled(
             own,
             epochs=own.effort * by_size(rows, [60, 30, 25, 14, 2, 1]) * (1.7 if thinned else 1),
