@@ -1,0 +1,101 @@
+"""The default on a small table: every member is fitted on every fold."""
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.metrics import log_loss
+
+import tabgraph
+from tabgraph.config import DataSettings
+from tabgraph.data import folds
+from tabgraph.members.bag import Bag
+from tabgraph.members.base import Batch
+from tabgraph.members.gcn.member import Gcn
+from tabgraph.runtime import threads
+
+QUICK = {"gcn": {"epochs": 10, "width": 32}, "table2graph": {"epochs": 25}, "trees": {"rounds": 60}}
+BAGGED_ROWS = folds.BAGGED_ROWS
+
+
+@pytest.fixture(autouse=True)
+def bagging(monkeypatch):
+    monkeypatch.setattr(folds, "BAGGED_ROWS", BAGGED_ROWS)
+
+
+def table(rows, seed=0, columns=3, signal=4.0):
+    random = np.random.default_rng(seed)
+    frame = pl.DataFrame(random.normal(size=(rows, columns))).with_row_index("id", seed * 10_000)
+    y = signal * frame["column_0"] * frame["column_1"] + random.logistic(size=rows) > 0
+    return frame, y.to_numpy()
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    settings = QUICK | {"data": {"folds": 3}}
+    return tabgraph.TabGraphClassifier(key="id", settings=settings).fit(*table(900))
+
+
+def test_every_row_is_held_out_once_and_the_score_holds_on_fresh_rows(fitted):
+    figures, (new, truth) = fitted.summaries_["assemble"].figures, table(3_000, 1)
+    assert [*fitted.model_.members] == ["gcn", "table2graph", "kernel", "trees"]
+    assert len(fitted.model_.graph.rows) == 900
+    assert sum(value for name, value in figures.items() if "weight" in name) == pytest.approx(1)
+    fresh = log_loss(truth, fitted.predict_proba(new))
+    assert fresh == pytest.approx(figures["valid_blend_log_loss"], abs=0.05)
+    assert fresh < 0.8 * figures["valid_constant_log_loss"]
+
+
+def test_a_bag_is_the_mean_of_its_parts_and_is_saved_whole(fitted, tmp_path):
+    model, new = fitted.model_, table(50, 1)[0]
+    batch = Batch.of_new(model.encoder.encode_features(new), model.graph)
+    means = [model.task.means(part.predict(batch)) for part in model.parts(Gcn)]
+    assert len(means) == 3
+    assert isinstance(model.members["gcn"], Bag)
+    found = model.task.means(model.members["gcn"].predict(batch))
+    np.testing.assert_allclose(found, np.mean(means, 0), atol=1e-5)
+    fitted.save(tmp_path / "model")
+    assert tabgraph.load(tmp_path / "model").model_.predict(new).equals(model.predict(new))
+
+
+def test_the_whole_blend_is_explained(fitted):
+    assert fitted.interactions_.select("first", "second").rows() == [("column_0", "column_1")]
+    weights = fitted.explain(table(2, 1)[0], neighbours=16).neighbours["weight"]
+    assert weights.sum() == pytest.approx(2, abs=1e-4)
+    assert fitted.suspect_labels().height == 900
+
+
+def test_no_member_keeps_a_removed_row(fitted):
+    kept = fitted.model_.without_keys(pl.Series(range(100)))
+    assert len(kept.graph.rows) == len(kept.members["kernel"].points) == 800
+
+
+def test_a_metric_does_not_leak_coin_flips_into_the_scores():
+    estimator = tabgraph.TabGraphClassifier("gcn", settings=QUICK).fit(*table(320, 0, 30, 0))
+    assert len(estimator.model_.parts(Gcn)) == 6
+    assert estimator.summaries_["assemble"].figures["valid_blend_log_loss"] > 0.68
+
+
+def test_folds_in_other_processes_give_the_same_model(monkeypatch):
+    def probabilities(workers):
+        monkeypatch.setattr(threads, "thread_count", lambda: workers)
+        settings = {"table2graph": {"epochs": 2}, "data": {"folds": 2}}
+        estimator = tabgraph.TabGraphClassifier("table2graph", settings=settings)
+        return estimator.fit(*table(200)).predict_proba(table(20, 1)[0])
+
+    np.testing.assert_array_equal(probabilities(1), probabilities(2))
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "data", "count"),
+    [
+        (1_000, 10, {}, 6),
+        (40_000, 10, {}, 4),
+        (60_000, 10, {}, 1),
+        (1_000, 500, {}, 1),
+        (1_000, 10, {"time": "day"}, 1),
+        (1_000, 10, {"validation_share": 0.3}, 1),
+        (60_000, 10, {"folds": 3}, 3),
+    ],
+)
+def test_which_tables_are_bagged(rows, columns, data, count):
+    assert folds.fold_count(np.arange(rows), columns, DataSettings(**data)) == count
