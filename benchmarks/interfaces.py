@@ -1,19 +1,15 @@
 """Time and peak memory of each feature through each interface, on Criteo-shaped tables."""
 
-import subprocess
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
-import httpx
 import numpy as np
 import polars as pl
-import psutil
 
 import tabgraph
-from benchmarks.commands import PROGRAMS, command, fresh_home, python
+from benchmarks.commands import command, fresh_home, python
 from benchmarks.harness import Benchmark, Figures, show, timed
+from benchmarks.servers import served
 from benchmarks.synthetic import clicks, write_clicks
-from tabgraph.runtime.tether import free_port
 
 FIT = """
 import sys, tabgraph
@@ -32,24 +28,6 @@ def warm(interface: str, predict: Callable[[int], object]) -> Figures:
     }
 
 
-@contextmanager
-def served(uri: str) -> Iterator[httpx.Client]:
-    port = free_port()
-    serve = [PROGRAMS / "mlflow", "models", "serve", "-m", uri, "-p", str(port)]
-    server = psutil.Popen(
-        [*serve, "--env-manager", "local"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    try:
-        with httpx.Client(
-            base_url=f"http://127.0.0.1:{port}", transport=httpx.HTTPTransport(retries=9)
-        ) as client:
-            client.get("/ping", timeout=60)
-            yield client
-    finally:
-        for member in [*server.children(recursive=True), server]:
-            member.kill()
-
-
 def in_memory(name: str, new: pl.DataFrame) -> Figures:
     import mlflow
 
@@ -59,7 +37,7 @@ def in_memory(name: str, new: pl.DataFrame) -> Figures:
     frames = {rows: new[:rows].to_pandas() for rows in (1, 1_000)}
     figures = warm("python", lambda rows: estimator.predict(new[:rows]))
     figures |= warm("pyfunc", lambda rows: pyfunc.predict(frames[rows]))
-    with served(uri) as client:
+    with served("mlflow", "models", "serve", "-m", uri, "--env-manager", "local") as client:
 
         def post(rows: int) -> None:
             body = {"dataframe_records": new[:rows].to_dicts()}

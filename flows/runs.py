@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 from uuid import UUID
 
+from httpx import HTTPError
 from prefect import get_client
 from prefect.client.schemas import FlowRun
 from prefect.exceptions import ObjectNotFound
@@ -18,7 +19,9 @@ from tabgraph.config.file import read_settings_file
 from tabgraph.runtime.alerts import alert
 from tabgraph.runtime.console import console, run_log
 from tabgraph.tracking.job import Job, Outcome, Refused, started
+from tabgraph.tracking.lineage import git_commit
 from tabgraph.tracking.request import model_name
+from tabgraph.tracking.runs import run_name
 from tabgraph.tracking.store import run_address
 
 
@@ -29,15 +32,26 @@ def loaded(settings: Path | Settings) -> Settings:
 @contextmanager
 def flow_job(given: Path | Settings) -> Iterator[Job]:
     settings = loaded(given)
+    name_flow_run(model_name(settings))
     with started("train", model_name(settings), settings, flow_run=str(flow_run.id)) as job:
         run_log.info(f"MLflow run: {run_address(job.run.id)}")
+        if isinstance(given, Path):  # A scheduled run starts in a folder of no meaning.
+            job.run.set_tags(git_commit(given.parent))
         for tags in job.killed:
             _mark_crashed(tags.get("tabgraph.flow_run"))
         yield job
 
 
+def name_flow_run(model: str, outcome: str = "", version: int | None = None) -> None:
+    """Name the run in Prefect as in MLflow, such as "churn: promoted v3"."""
+    if flow_run.id:
+        with get_client(sync_client=True) as client, suppress(HTTPError):
+            client.update_flow_run(UUID(flow_run.id), name=run_name(model, outcome, version))
+
+
 def final_state(outcome: Outcome) -> State:
     """Prefect shows the state's name: Promoted, Skipped, Rejected or Stopped."""
+    name_flow_run(outcome.model, outcome.state, outcome.version)
     name = outcome.state.capitalize()
     if outcome.refused:
         return Failed(name=name, message=outcome.reason, data=Refused(outcome))

@@ -6,8 +6,9 @@ from prefect import flow
 
 from tabgraph.config import Settings
 from tabgraph.errors import InputError
-from tabgraph.flows.runs import alert_on_crash, announce, loaded
+from tabgraph.flows.runs import alert_on_crash, announce, loaded, name_flow_run
 from tabgraph.runtime.alerts import alerting
+from tabgraph.runtime.console import quietly
 from tabgraph.tasks.scoring import score_with_champion
 from tabgraph.tracking.request import model_name
 
@@ -19,11 +20,14 @@ from tabgraph.tracking.request import model_name
     on_failure=[announce],
     on_crashed=[announce, alert_on_crash],
 )
-def score(settings: Path | Settings) -> int:
+def score(settings: Path | Settings, quiet: bool = False) -> int:
     """Score the table that the settings' `scoring` section names, and count its rows."""
     settings = loaded(settings)
     name = model_name(settings)
-    with alerting(settings, name):
+    name_flow_run(name)
+    with quietly(quiet), alerting(settings, name):
         if settings.scoring is None:
             raise InputError("The settings have no 'scoring' section.")
-        return score_with_champion(name, settings.scoring, settings)
+        written = score_with_champion(name, settings.scoring, settings)
+    name_flow_run(name, "scored", written.version)
+    return written.count

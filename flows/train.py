@@ -7,6 +7,7 @@ from prefect.states import State
 
 from tabgraph.config import Settings
 from tabgraph.flows.runs import alert_on_crash, announce, final_state, flow_job
+from tabgraph.runtime.console import quietly
 from tabgraph.tasks import release
 from tabgraph.tasks.training import AsTasks, check_cluster
 from tabgraph.tracking.publishing import stop_if_broken
@@ -19,11 +20,17 @@ from tabgraph.tracking.publishing import stop_if_broken
     on_failure=[announce],
     on_crashed=[announce, alert_on_crash],
 )
-def train(settings: Path | Settings, accept_changes: bool = False, force: bool = False) -> State:
+def train(
+    settings: Path | Settings,
+    accept_changes: bool = False,
+    force: bool = False,
+    quiet: bool = False,
+) -> State:
     """Train on the settings' source. A schedule passes its file, which is read afresh each time."""
-    with flow_job(settings) as job:
+    with quietly(quiet), flow_job(settings) as job:
         check_cluster(job)
         table = release.fetch_table(job)
+        release.watch_production(job, table)
         if not force and (skipped := release.skip_if_unchanged(job, table, accept_changes)):
             return final_state(skipped)
         findings = release.check_table(job, table, accept_changes)

@@ -4,20 +4,26 @@ Methods import what they need themselves, so that a mistake in a command is foun
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tabgraph.config import Settings
+from tabgraph.config.run import RunSettings
 from tabgraph.errors import InputError
 from tabgraph.members.registry import MEMBERS
 from tabgraph.model.folder import read_manifest
 from tabgraph.plugins import Plugins
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from tabgraph.data.schema import Schema
     from tabgraph.model.predictor import Predictor
+    from tabgraph.pipeline.kept_scores import KeptScores
     from tabgraph.pipeline.steps import Runner, Table
     from tabgraph.pipeline.trained import Trained
+    from tabgraph.report.evaluation import Evaluation
     from tabgraph.report.figures import Page
     from tabgraph.report.run import RunFacts
 
@@ -35,6 +41,10 @@ class Family(ABC):
     def schema(self, settings: Settings) -> "Schema | None":
         """Check the settings, and say how the table is read. None leaves that to inference."""
 
+    def settings_used(self, settings: Settings) -> set[str]:
+        """The top-level settings that its training reads."""
+        return set(Settings.model_fields) - set(RunSettings.model_fields)
+
     @abstractmethod
     def train(self, table: "Table", settings: Settings, run: "Runner") -> "Trained":
         """The plan of steps."""
@@ -49,6 +59,16 @@ class Family(ABC):
     @abstractmethod
     def page(self, trained: Any, run: "RunFacts") -> "Page":
         """The run's report."""
+
+    def evaluate(self, model: Any, table: "pl.LazyFrame") -> "Evaluation":
+        """Score a saved model on a labelled table."""
+        raise InputError(f"A {model.family} model cannot be evaluated.")
+
+    def kept_scores(
+        self, model: Any, rows: "pl.DataFrame", scores: "pl.DataFrame", key: Sequence[str]
+    ) -> "KeptScores | None":
+        """What to keep of these scores until their labels arrive. None if none can be matched."""
+        return None
 
 
 class Tabular(Family):
@@ -66,6 +86,14 @@ class Tabular(Family):
             from tabgraph.data.task import TASKS
 
             TASKS.require(settings.objective)
+
+    def settings_used(self, settings: Settings) -> set[str]:
+        members = [MEMBERS[name] for name in settings.named_members]
+        unused = {"recommender"}
+        if "auto" not in ([settings.model] if isinstance(settings.model, str) else settings.model):
+            unused |= set(MEMBERS.names()).difference(*(member.sections for member in members))
+            unused |= set() if any(member.uses_graph for member in members) else {"graph"}
+        return super().settings_used(settings) - unused
 
     def train(self, table: "Table", settings: Settings, run: "Runner") -> "Trained":
         from tabgraph.pipeline import plan
@@ -86,6 +114,18 @@ class Tabular(Family):
         from tabgraph.report.tabular import tabular_page
 
         return tabular_page(trained, run)
+
+    def evaluate(self, model: Any, table: "pl.LazyFrame") -> "Evaluation":
+        from tabgraph.report.evaluation import evaluate_tabular
+
+        return evaluate_tabular(model, table)
+
+    def kept_scores(
+        self, model: Any, rows: "pl.DataFrame", scores: "pl.DataFrame", key: Sequence[str]
+    ) -> "KeptScores | None":
+        from tabgraph.pipeline.kept_scores import KeptScores
+
+        return KeptScores.of(model, rows, scores, key)
 
 
 FAMILIES: Plugins[Family] = Plugins(

@@ -7,17 +7,21 @@ from prefect.artifacts import create_link_artifact
 from tabgraph.pipeline.snapshot import Snapshot, take_snapshot
 from tabgraph.pipeline.steps import Summary
 from tabgraph.pipeline.trained import Trained
+from tabgraph.report.history import history_section
 from tabgraph.report.page import write_report
 from tabgraph.report.run import RunFacts
-from tabgraph.runtime.alerts import described
 from tabgraph.runtime.console import say
 from tabgraph.tasks.retries import task
 from tabgraph.tracking import gate, inspection, publishing
 from tabgraph.tracking.checks import Findings
 from tabgraph.tracking.gate import Verdict
+from tabgraph.tracking.history import history
 from tabgraph.tracking.job import Job, Outcome
+from tabgraph.tracking.lineage import log_dataset
+from tabgraph.tracking.monitoring import Monitor, standing_alerts, without_failing
+from tabgraph.tracking.production import join_labels
 from tabgraph.tracking.removals import removed_keys
-from tabgraph.tracking.store import artifact_address
+from tabgraph.tracking.store import artifact_address, run_page
 
 REPORT = "report.html"
 
@@ -27,10 +31,20 @@ def fetch_table(job: Job) -> Snapshot:
     with job.timed("fetch"):
         schema = job.family.schema(job.settings)
         table = take_snapshot(job.settings, removed_keys(job.name), job.workspace.scratch(), schema)
-    job.run.tag(data_fingerprint=table.content)
+    source = str(job.settings.source)
+    log_dataset(job.run.id, source, digest=table.content, rows=table.height, context="training")
     job.run.log_metrics({"rows": table.height})
     say(f"Read {table.height:,} rows.")
     return inspection.keeping_callers(table, job.champion)
+
+
+@task
+def watch_production(job: Job, table: Snapshot) -> None:
+    """Join tonight's labels to the kept scores, and alert on decay or a stale source."""
+    monitor = Monitor(job.name, "train", job.run, job.settings)
+    with without_failing("Production could not be monitored."), job.timed("monitoring"):
+        monitor.check_source(table.content)
+        join_labels(job, table, monitor)
 
 
 @task
@@ -83,15 +97,16 @@ def report(
         seconds=dict(job.seconds),
     )
     # The model is published by now, and a page that cannot be drawn must not fail its night.
-    try:
+    with without_failing("The report could not be made."):
         with job.timed("report"):
-            file = job.workspace.scratch() / REPORT
-            write_report(job.family.page(trained, facts), job.name, file, facts)
+            facts = replace(facts, alerts=standing_alerts(job.name))
+            page, file = job.family.page(trained, facts), job.workspace.scratch() / REPORT
+            page = replace(page, sections=[*page.sections, history_section(history(job.name))])
+            write_report(page, job.name, file, facts)
             job.run.log_file(file)
-        address = artifact_address(job.run.id, REPORT)
-        create_link_artifact(address, "Report", description="Report")
-        job.run.tag(report=address)
-    except Exception as error:
-        say(f"The report could not be made. {described(error)}")
-        return outcome
-    return replace(outcome, report=address)
+        outcome = replace(outcome, report=artifact_address(job.run.id, REPORT))
+        link = f"{run_page(job.run.id)}/artifacts/{REPORT}"
+        job.run.tag(report=str(outcome.report))
+        job.run.set_tags({"mlflow.note.content": f"[Open the report]({link[link.index('#') :]})"})
+        create_link_artifact(link, "Open the report", description="Report")
+    return outcome

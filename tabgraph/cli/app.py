@@ -1,17 +1,22 @@
 """The commands, and how a mistake or a fault ends one."""
 
 import sys
+from typing import Annotated
 
 import typer
 
+from tabgraph import __version__
 from tabgraph.cli import (
     backtest,
+    evaluate,
     explain,
     graph,
     inspect,
     nightly,
     predict,
     recommend,
+    serve,
+    status,
     train,
     tune,
     versions,
@@ -31,6 +36,8 @@ app = typer.Typer(
 app.command()(train.demo)
 app.command()(train.train)
 app.command()(predict.predict)
+app.command()(evaluate.evaluate)
+app.command()(serve.serve)
 app.command()(recommend.recommend)
 app.command()(predict.export)
 app.command()(inspect.inspect)
@@ -42,15 +49,26 @@ app.command()(tune.tune)
 app.command()(graph.graph)
 app.command()(nightly.ui)
 app.command()(nightly.schedule)
-app.command()(nightly.status)
+app.command()(status.status)
 app.command()(versions.promote)
 app.command()(versions.rollback)
 app.command()(versions.update)
 app.command()(versions.purge)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"tabgraph {__version__}")
+        raise typer.Exit
+
+
 @app.callback()
-def _before_a_command() -> None:
+def _before_a_command(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
     configure_libraries()
     collect_garbage_rarely()
 

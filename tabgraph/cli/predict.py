@@ -19,7 +19,29 @@ def predict(
     model: options.ModelName,
     table: options.Source,
     *,
-    out: Out,
+    out: Annotated[
+        str,
+        Option(
+            metavar="FILE_OR_URL",
+            help="A file or s3:// URL, whose suffix is the format; or a database's URL.",
+        ),
+    ],
+    out_table: Annotated[
+        str | None, Option(metavar="NAME", help="The table, with postgresql:// or sqlite:///.")
+    ] = None,
+    key: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Names each row written. Repeatable.")
+    ] = None,
+    column: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A column to copy too. Repeatable.")
+    ] = None,
+    append: Annotated[bool, Option("--append", help="Keep the earlier scores.")] = False,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Write even a table that tabgraph did not make.")
+    ] = False,
+    track: Annotated[
+        bool, Option("--track", help="As a schedule does: add version and time, and monitor.")
+    ] = False,
     version: options.ModelVersion = None,
     unfamiliarity: Annotated[
         bool, Option("--unfamiliarity", help="Add each row's distance from the training rows.")
@@ -33,26 +55,33 @@ def predict(
     assignments: options.Set = None,
 ) -> None:
     """Write one prediction for each row of a table, in order."""
+    from tabgraph.config.run import ScoringSettings
     from tabgraph.tracking.locating import model_folder
 
     settings, saved = options.reading_settings(config, assignments), model_folder(model, version)
+    scoring = ScoringSettings(
+        source=table,
+        query=query,
+        out=out,
+        table=out_table,
+        key=tuple(key or ()),
+        columns=tuple(column or ()),
+        append=append,
+        overwrite=overwrite,
+        escape_ids=escape_ids,
+        accept_changes=accept_changes,
+        **settings.scoring.model_dump(include={"keep_batches"}) if settings.scoring else {},
+    )
+    if track:
+        from tabgraph.tracking.scoring_run import score_and_track
 
-    from tabgraph.runtime.console import shown_progress
-    from tabgraph.tracking.scoring import score_table
+        done = score_and_track(model, scoring, settings, version, unfamiliarity=unfamiliarity)
+        output.print(done.reason)
+        return
+    from tabgraph.tracking.scoring import scored
 
-    with shown_progress("predict") as progress:
-        count = score_table(
-            saved,
-            table,
-            query,
-            out=out,
-            settings=settings,
-            progress=progress,
-            unfamiliarity=unfamiliarity,
-            accept_changes=accept_changes,
-            escape_ids=escape_ids,
-        )
-    output.print(f"Wrote {count:,} predictions to {out}")
+    with scored(saved, scoring, settings, unfamiliarity) as batch:
+        output.print(f"Wrote {batch.count:,} predictions to {batch.write()}")
 
 
 def export(

@@ -20,20 +20,21 @@ def promote(
     name: options.RegisteredName,
     *,
     version: Annotated[int, Argument(help="The version to make champion.")],
+    config: options.Config = None,
 ) -> None:
     """Make a version the champion, whatever the gate said."""
     from tabgraph.tracking import versions
 
-    with _job("promote", name) as job:
+    with _job("promote", name, config) as job:
         outcome = versions.promote(job, version)
     close(outcome)
 
 
-def rollback(name: options.RegisteredName) -> None:
+def rollback(name: options.RegisteredName, *, config: options.Config = None) -> None:
     """Return to the champion before this one."""
     from tabgraph.tracking import versions
 
-    with _job("rollback", name) as job:
+    with _job("rollback", name, config) as job:
         outcome = versions.roll_back(job)
     close(outcome)
 

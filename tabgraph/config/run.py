@@ -41,15 +41,29 @@ class Schedule(Section):
     timezone: str = "UTC"
 
 
-class ScoringSettings(Section):
-    """A table for the champion to score on a schedule."""
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+
+
+class OutputSettings(Section):
+    """Where scores go: a path, an s3 URL, or a database's URL with a `table`."""
+
+    out: Annotated[Address, BeforeValidator(str)] = Field(repr=False)
+    table: str | None = None
+    key: Names = ()  # the columns that name a row
+    columns: Names = ()  # others to copy from the source
+    append: bool = False
+    overwrite: bool = False  # whether a table that tabgraph did not make may be written
+    escape_ids: bool = False
+
+
+class ScoringSettings(OutputSettings):
+    """A table for the champion to score."""
 
     source: Address = Field(repr=False)
     query: str | None = None
-    out: Annotated[str, BeforeValidator(str)]  # a path, or an s3 URL
-    schedule: Schedule
+    schedule: Schedule | None = None
     accept_changes: bool = False
-    escape_ids: bool = False
+    keep_batches: int = Field(100, ge=0)  # whose samples wait for labels
 
 
 class CheckSettings(Section):
@@ -59,6 +73,8 @@ class CheckSettings(Section):
     max_missing_jump: float = Field(0.2, gt=0, le=1)
     max_drift: float | None = Field(None, gt=0)
     loss_tolerance: float | None = Field(None, ge=0)
+    max_decay: float = Field(0.2, ge=0)  # of the real loss over the expected, before an alert
+    stale_nights: int = Field(3, ge=1)
 
 
 class RunSettings(Section):
@@ -72,6 +88,7 @@ class RunSettings(Section):
     scoring: ScoringSettings | None = None
     checks: CheckSettings = CheckSettings()
     webhook: SecretStr | None = None
+    notify_promotions: bool = False
     keep_versions: int | None = Field(None, ge=2)
     scheduler: str | None = None
     workspace: Path | None = None

@@ -12,13 +12,14 @@ from tabgraph.config import ReadSettings, Settings
 from tabgraph.data.names import require
 from tabgraph.data.schema import Schema, time_values
 from tabgraph.errors import InputError
+from tabgraph.io.database import DATABASES
 from tabgraph.io.read import scan_table, scan_with_schema
 from tabgraph.io.s3 import download
 from tabgraph.io.selecting import rows_where
 from tabgraph.io.sql import export_query
 
+WINDOW_NEEDS_TIME = "The setting 'window' needs a time column: set data.time."
 _SECONDS = {"h": 3600, "d": 86_400, "w": 604_800}
-_DATABASES = ("postgresql", "postgres", "sqlite")
 
 
 def is_local(source: str) -> bool:
@@ -27,9 +28,9 @@ def is_local(source: str) -> bool:
 
 def check_source(source: str, query: str | None) -> None:
     scheme = None if is_local(source) else source.partition("://")[0]
-    if scheme not in (None, "s3", *_DATABASES):
+    if scheme not in (None, "s3", *DATABASES):
         raise InputError(f"A source is a path or an s3, postgresql or sqlite URL, not {scheme!r}.")
-    if (scheme in _DATABASES) != (query is not None):
+    if (scheme in DATABASES) != (query is not None):
         raise InputError("The setting 'query' goes with a postgresql or sqlite URL: give both.")
     if scheme == "s3" and "@" in source.split("/")[2]:
         raise InputError("Give S3 keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, not a URL.")
@@ -82,7 +83,7 @@ def _fetched(source: str, query: str | None, scratch: Path) -> Iterator[Path]:
 def _latest_rows(table: pl.LazyFrame, time: str | None, window: str | float) -> pl.LazyFrame:
     """The window ends at the newest row, so that it moves only when the table does."""
     if time is None:
-        raise InputError("The setting 'window' needs a time column: set data.time.")
+        raise InputError(WINDOW_NEEDS_TIME)
     require(table.collect_schema().names(), [time], "data.time")
     column = table.select(pl.selectors.by_name(time)).collect().to_series()
     if isinstance(window, str) == column.dtype.is_numeric():

@@ -3,12 +3,11 @@
 from datetime import date, time, timedelta
 from decimal import Decimal
 from pathlib import Path
-from urllib.parse import quote
 
 import polars as pl
 
-from tabgraph.config.run import redacted
 from tabgraph.errors import InputError
+from tabgraph.io.database import connected
 from tabgraph.io.frames import from_cells
 
 _BATCH_ROWS = 100_000
@@ -17,40 +16,15 @@ _PLAIN = (type(None), int, float, str, bytes, date, time, timedelta)
 
 def export_query(url: str, query: str, folder: Path) -> Path:
     """Stream a query's rows into Parquet parts, over a connection that cannot write."""
-    import sqlalchemy as sql
-
-    scheme, _, place = url.partition("://")
-    options: dict[str, object] = {"stream_results": True, "no_parameters": True}
-    if scheme == "sqlite":
-        address = sql.URL.create(
-            "sqlite", database=f"file:{quote(place[1:])}", query={"mode": "ro", "uri": "true"}
-        )
-    else:
-        if place.count("@") > 1:
-            # The driver would take part of the password for a host, and print it.
-            raise InputError("In a database URL, write a password's @ as %40.")
-        try:
-            address = sql.make_url(f"postgresql+psycopg://{place}")
-        except (ValueError, sql.exc.ArgumentError):
-            raise InputError("The source is not a valid postgresql URL.") from None
-        options["postgresql_readonly"] = True
-
-    try:
-        with sql.create_engine(address, poolclass=sql.NullPool).connect() as connection:
-            result = connection.execution_options(**options).exec_driver_sql(query)
-            names = list(result.keys())
-            if len(set(names)) < len(names):
-                raise InputError("The query returns two columns of the same name.")
-            for number, rows in enumerate(result.partitions(_BATCH_ROWS)):
-                columns = map(_column, names, zip(*rows, strict=True))
-                pl.DataFrame(list(columns)).write_parquet(folder / f"{number:09}.parquet")
-    except sql.exc.DBAPIError as error:
-        reason = str(error.orig).partition("\n")[0]
-        passing = isinstance(error, sql.exc.OperationalError) and (
-            "locked" in reason if scheme == "sqlite" else "authentication failed" not in reason
-        )
-        message = f"Cannot query {redacted(url)}: {reason}"
-        raise (ConnectionError if passing else InputError)(message) from None
+    with connected(url) as connection:
+        connection.execution_options(stream_results=True, no_parameters=True)
+        result = connection.exec_driver_sql(query)
+        names = list(result.keys())
+        if len(set(names)) < len(names):
+            raise InputError("The query returns two columns of the same name.")
+        for number, rows in enumerate(result.partitions(_BATCH_ROWS)):
+            columns = map(_column, names, zip(*rows, strict=True))
+            pl.DataFrame(list(columns)).write_parquet(folder / f"{number:09}.parquet")
     if not any(folder.iterdir()):
         raise InputError("The query returned no rows.")
     return folder

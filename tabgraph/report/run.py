@@ -1,6 +1,6 @@
 """What a report is told about its run, and the panels that every kind of run has."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tabgraph.data.names import listed
@@ -36,13 +36,14 @@ class RunFacts:
     version: int | None = None
     drift: Mapping[str, float] | None = None
     seconds: Mapping[str, float] = field(default_factory=dict)
+    alerts: Sequence[str] = ()
 
     @property
     def notes(self) -> list[str]:
         notes = [note for summary in self.summaries.values() for note in summary.notes]
         if drifted := [name for name, index in self._drift if index > NOTABLE_DRIFT]:
             notes.insert(0, f"Drifted since the champion's table: {listed(drifted)}.")
-        return notes
+        return [*self.alerts, *notes]
 
     def learning_curves(self) -> list[Panel]:
         panels = []

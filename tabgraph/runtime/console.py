@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
+from tabgraph.runtime.environment import silence_mlflow
 from tabgraph.runtime.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 15
@@ -20,6 +21,18 @@ run_log = logging.Logger("tabgraph", logging.INFO)
 def say(line: str) -> None:
     console.print(line)
     run_log.info(line)
+
+
+@contextmanager
+def quietly(quiet: bool) -> Iterator[None]:
+    """Print nothing for the length of the block, if asked. Prefect's log still gets every line."""
+    before, console.quiet = console.quiet, console.quiet or quiet
+    if quiet:
+        silence_mlflow()
+    try:
+        yield
+    finally:
+        console.quiet = before
 
 
 @contextmanager

@@ -13,12 +13,14 @@ _NO_TELEMETRY = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
 }
-_NO_NOISE = {
+_QUIET_MLFLOW = {
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+}
+_NO_NOISE = _QUIET_MLFLOW | {
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
     "PREFECT_INTERNAL_LOGGING_LEVEL": "CRITICAL",
     "MLFLOW_LOGGING_LEVEL": "ERROR",
-    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "DASK_LOGGING__DISTRIBUTED": "critical",
 }
 
@@ -33,6 +35,10 @@ def embedded_mlflow_uri() -> str:
 
 def switch_off_telemetry() -> None:
     _set_defaults(_NO_TELEMETRY)
+
+
+def silence_mlflow() -> None:
+    _set_defaults(_QUIET_MLFLOW)
 
 
 def configure_libraries() -> None:

@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import IO, Any
 
 import pandas as pd
+import polars as pl
 from mlflow.exceptions import MlflowException
 from mlflow.types import Schema as Signature
 
@@ -29,18 +30,25 @@ def replace_readers(server: ModuleType) -> None:
         vars(server).update(parse_csv_input=_read_csv, infer_and_parse_data=read_json)
 
 
-def _read_csv(csv_input: IO[str], schema: Signature) -> pd.DataFrame:
+def csv_rows(body: bytes, required: list[str], optional: list[str]) -> pl.DataFrame:
     """Split the text as a file to predict is split. The model then reads the cells."""
-    columns = [Column(name=c.name, kind="code", optional=not c.required) for c in schema.inputs]
+    columns = [Column(name=n, kind="code", optional=n in optional) for n in required + optional]
     settings = ReadSettings(encoding="utf-8", header=True, check_totals=False)
     with tempfile.TemporaryDirectory(prefix="tabgraph-") as folder:
-        (file := Path(folder, "request.csv")).write_bytes(csv_input.read().encode())
+        (file := Path(folder, "request.csv")).write_bytes(body)
         try:
             table = Table(file, settings, DataSettings(), Schema(columns=tuple(columns)))
-            return table.read(None)[0].collect().to_pandas()
+            return table.read(None)[0].collect()
         except InputError as error:
-            message = str(error).replace(repr(str(file)), "The request")
-            raise MlflowException.invalid_parameter_value(message) from None
+            raise InputError(str(error).replace(repr(str(file)), "The request")) from None
+
+
+def _read_csv(csv_input: IO[str], schema: Signature) -> pd.DataFrame:
+    names = ([str(c.name) for c in schema.inputs if c.required == r] for r in (True, False))
+    try:
+        return csv_rows(csv_input.read().encode(), *names).to_pandas()
+    except InputError as error:
+        raise MlflowException.invalid_parameter_value(str(error)) from None
 
 
 def _read_json(fallback: Callable[..., Any], data: dict[str, Any], schema: Signature) -> Any:

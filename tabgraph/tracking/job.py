@@ -2,22 +2,21 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
-
-from mlflow.exceptions import MlflowException
 
 from tabgraph.config import Settings
 from tabgraph.families import Family, family_of, load_model
 from tabgraph.pipeline.trained import Champion, Scores
 from tabgraph.pipeline.workspace import Workspace
-from tabgraph.runtime.alerts import alert, alerting, described
+from tabgraph.runtime.alerts import alert, alerting
 from tabgraph.tracking.registry import Registry
 from tabgraph.tracking.runs import Run, recent_runs
 
 State = Literal["promoted", "skipped", "rejected", "stopped", "removed", "purged"]
+_TRAINING = ("train", "tune", "backtest")
 
 
 @dataclass(frozen=True)
@@ -76,9 +75,11 @@ class Job:
 
     def conclude(self, state: State, reason: str, version: int | None = None) -> Outcome:
         outcome = Outcome(self.name, self.run.id, state, reason, version)
-        self.run.end("FAILED" if state == "stopped" else "FINISHED", state, reason)
+        self.run.end("FAILED" if outcome.refused else "FINISHED", state, reason, version)
         if outcome.refused:
             alert(self.settings, self.name, state, reason)
+        elif state == "promoted" and self.settings.notify_promotions:
+            alert(self.settings, self.name, state, f"Version {version} is the champion. {reason}")
         return outcome
 
 
@@ -88,16 +89,12 @@ def started(kind: str, name: str, settings: Settings, **tags: str) -> Iterator[J
     with alerting(settings, name), workspace.claimed():
         killed = _close_killed_runs(name, workspace)
         run = Run.start(name, kind, None, workspace=str(workspace.folder), **tags)
-        try:
-            run.log_settings(settings.model_dump(mode="json"))
+        with run.ended_on_error():
+            run.log_json(settings.model_dump(mode="json"), "settings.json")
+            if kind in _TRAINING:
+                used = family_of(settings).settings_used(settings)
+                run.log_settings(settings.only(*used, "source", "query", "window", "checks"))
             yield Job(name, settings, workspace, run, killed)
-        except BaseException as error:
-            with suppress(MlflowException, OSError):
-                if isinstance(error, Exception):
-                    run.end("FAILED", "failed", described(error))
-                else:
-                    run.end("KILLED", "interrupted")
-            raise
 
 
 def _close_killed_runs(name: str, workspace: Workspace) -> list[Mapping[str, str]]:

@@ -18,5 +18,4 @@ def model_folder(name_or_path: str, version: int | None = None) -> Path:
     # MLflow takes seconds to import, and a folder does not need it.
     from tabgraph.tracking.registry import Registry
 
-    registry = Registry(name_or_path)
-    return (registry.required_champion() if version is None else registry.version(version)).folder()
+    return Registry(name_or_path).chosen(version).folder()

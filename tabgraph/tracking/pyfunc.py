@@ -27,13 +27,14 @@ class Served:
 
     def predict(self, rows: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
         try:
-            return _to_pandas(self._answers(to_frame(rows), **params or {})).set_axis(rows.index)
+            return _to_pandas(self.answers(to_frame(rows), **params or {})).set_axis(rows.index)
         except InputError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
 
-    def _answers(
+    def answers(
         self, rows: pl.DataFrame, explain: bool = False, unfamiliarity: bool = False
     ) -> pl.DataFrame:
+        """The predictions, with the columns that a request's flags ask for."""
         answers = self.model.predict(rows, unfamiliarity=unfamiliarity)
         if not (explain and isinstance(self.model, Model)):
             return answers

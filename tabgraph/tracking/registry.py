@@ -7,18 +7,21 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+from mlflow.entities import LoggedModelInput, LoggedModelOutput
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from tabgraph.config.run import NAME_PATTERN
 from tabgraph.errors import InputError
 from tabgraph.files import read_json
 from tabgraph.tracking.runs import Run
-from tabgraph.tracking.store import artifact, client, is_missing
+from tabgraph.tracking.store import artifact, client, is_missing, local_copy
 
 CHAMPION = "champion"
 # What judges a version's successors is kept among its run's files.
 PROFILE, RECORD = "profile.json", "held_out.parquet"
+_SAVED = "data/model"
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Version:
     number: int
     run_id: str
     tags: Mapping[str, str]
+    source: str  # a logged model, or else a folder of its run
 
     @property
     def inputs(self) -> str:
@@ -47,7 +51,26 @@ class Version:
 
     def folder(self) -> Path:
         """The saved model inside the MLflow model."""
-        return artifact(self.run_id, "model/data/model")
+        return local_copy(self._location(), _SAVED)
+
+    def download(self, folder: Path) -> Path:
+        """Copy the saved model into a folder, and return where it is."""
+        files = get_artifact_repository(self._location())
+        return Path(files.download_artifacts(_SAVED, str(folder)))
+
+    def log_as_input(self, run: Run) -> None:
+        """Show in MLflow that a run used this version."""
+        if self._model_id:
+            client().log_inputs(run.id, models=[LoggedModelInput(self._model_id)])
+
+    @property
+    def _model_id(self) -> str:
+        return self.source.partition("models:/")[2]
+
+    def _location(self) -> str:
+        if self._model_id:
+            return client().get_logged_model(self._model_id).artifact_location
+        return f"{client().get_run(self.run_id).info.artifact_uri}/model"
 
     def record(self) -> pl.DataFrame | None:
         """Its losses on held-out rows, if it has kept any."""
@@ -96,6 +119,10 @@ class Registry:
                 raise InputError(f"The model {self.name!r} has no version {number}.") from None
             raise
 
+    def chosen(self, number: int | None) -> Version:
+        """That version, or else the champion."""
+        return self.required_champion() if number is None else self.version(number)
+
     def versions(self) -> list[Version]:
         """Newest first."""
         found = map(_version, client().search_model_versions(f"name = '{self.name}'"))
@@ -103,11 +130,17 @@ class Registry:
 
     def register(self, run_id: str, packaged: Path, tags: Mapping[str, str]) -> Version:
         """The files go first, so that a version which exists always loads."""
-        client().log_artifacts(run_id, str(packaged), "model")
+        experiment = client().get_run(run_id).info.experiment_id
+        model_id = client().create_logged_model(experiment, "model", run_id).model_id
+        client().log_outputs(run_id, [LoggedModelOutput(model_id, step=0)])
+        client().log_model_artifacts(model_id, str(packaged))
+        client().finalize_logged_model(model_id, "READY")
         if not client().search_registered_models(f"name = '{self.name}'"):
             client().create_registered_model(self.name, tags={"made_by": "tabgraph"})
-        source = f"{client().get_run(run_id).info.artifact_uri}/model"
-        return _version(client().create_model_version(self.name, source, run_id, dict(tags)))
+        found = client().create_model_version(
+            self.name, f"models:/{model_id}", run_id, dict(tags), model_id=model_id
+        )
+        return _version(found)
 
     def promote(self, version: Version, replaced: int | None) -> None:
         """Make a version the champion, with `replaced` as the one that a rollback returns to."""
@@ -155,4 +188,4 @@ def registered_names() -> list[str]:
 
 
 def _version(found: ModelVersion) -> Version:
-    return Version(int(found.version), str(found.run_id), found.tags)
+    return Version(int(found.version), str(found.run_id), found.tags, str(found.source))

@@ -4,15 +4,20 @@ import math
 import re
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from mlflow import entities
 from mlflow.entities import Metric, Param, RunTag, ViewType
+from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from tabgraph import __version__
-from tabgraph.tracking.store import client, experiment_id, run_files
+from tabgraph.runtime.alerts import described
+from tabgraph.tracking.lineage import origin
+from tabgraph.tracking.store import client, experiment_id, run_files, suppress_missing
 
 Status = Literal["FINISHED", "FAILED", "KILLED"]
 REMOVED_KEYS = "removed-keys.parquet"
@@ -25,29 +30,50 @@ class Run:
 
     @classmethod
     def start(cls, model: str, kind: str, parent: Self | None = None, **values: str) -> Self:
+        """Start a run in the model's experiment, with `values` as its tags."""
         values |= {"kind": kind, "version": __version__}
-        tags = {f"tabgraph.{name}": text for name, text in values.items()}
+        tags = {f"tabgraph.{name}": text for name, text in values.items()} | origin(kind)
         if parent:
             tags["mlflow.parentRunId"] = parent.id
         name = f"{kind} {time.strftime('%Y-%m-%d %H:%M:%S')}"
         return cls(client().create_run(experiment_id(model), tags=tags, run_name=name).info.run_id)
 
-    def end(self, status: Status, outcome: str, reason: str = "") -> None:
-        self.tag(outcome=outcome, reason=reason)
+    def end(
+        self, status: Status, outcome: str, reason: str = "", version: int | None = None
+    ) -> None:
+        """End the run, and name it by its outcome, as in "train: promoted v3"."""
+        self.tag(outcome=outcome, reason=reason, model_version=str(version or ""))
+        kind = client().get_run(self.id).data.tags.get("tabgraph.kind", "run")
+        client().update_run(self.id, name=run_name(kind, outcome, version))
         client().set_terminated(self.id, status)
+
+    @contextmanager
+    def ended_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            with suppress(MlflowException, OSError):
+                if isinstance(error, Exception):
+                    self.end("FAILED", "failed", described(error))
+                else:
+                    self.end("KILLED", "interrupted")
+            raise
 
     def hide(self) -> None:
         """Leave the run out of MLflow's default view. `recent_runs` still lists it."""
         client().delete_run(self.id)
 
     def tag(self, **values: str) -> None:
-        tags = [RunTag(f"tabgraph.{name}", text[:_LONGEST_VALUE]) for name, text in values.items()]
+        self.set_tags({f"tabgraph.{name}": text for name, text in values.items()})
+
+    def set_tags(self, values: Mapping[str, str]) -> None:
+        tags = [RunTag(name, text[:_LONGEST_VALUE]) for name, text in values.items()]
         client().log_batch(self.id, tags=tags)
 
     def log_settings(self, settings: Mapping[str, Any]) -> None:
-        params = [Param(name, str(value)[:_LONGEST_VALUE]) for name, value in _flat(settings)]
-        client().log_batch(self.id, params=params)
-        self.log_json(dict(settings), "settings.json")
+        """Log the settings that have a value as the run's parameters."""
+        given = ((name, value) for name, value in _flat(settings) if value not in (None, [], {}))
+        client().log_batch(self.id, params=[Param(n, str(v)[:_LONGEST_VALUE]) for n, v in given])
 
     def log_metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
         self.log_curves({name: [value] for name, value in metrics.items()}, step)
@@ -69,10 +95,21 @@ class Run:
         client().log_artifact(self.id, str(file))
 
     def delete_files(self) -> None:
+        """Delete its files and its logged models, but not its removed keys."""
+        outputs = client().get_run(self.id).outputs
+        for output in outputs.model_outputs if outputs else []:
+            with suppress_missing():
+                location = client().get_logged_model(output.model_id).artifact_location
+                get_artifact_repository(location).delete_artifacts()
+                client().delete_logged_model(output.model_id)
         files = run_files(self.id)
         for entry in files.list_artifacts():
             if entry.path != REMOVED_KEYS:
                 files.delete_artifacts(entry.path)
+
+
+def run_name(subject: str, outcome: str, version: int | None) -> str:
+    return subject + f": {outcome}" * bool(outcome) + f" v{version}" * bool(version)
 
 
 def recent_runs(model: str, where: str = "", count: int = 1_000) -> list[entities.Run]:

@@ -3,6 +3,8 @@
 import os
 import re
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -15,6 +17,10 @@ from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 
 from tabgraph.runtime.environment import embedded_mlflow_uri, home
 from tabgraph.runtime.locks import locked
+from tabgraph.runtime.mlflow_server import ui_address
+
+# Without this tag, MLflow opens an experiment on its page for tracing.
+_KIND, _MODELS = "mlflow.experimentKind", "custom_model_development"
 
 
 def tracking_uri() -> str:
@@ -34,16 +40,23 @@ def experiment_id(name: str) -> str:
         # Without a server, MLflow would put artifacts in the working folder.
         served = not tracking_uri().startswith(("sqlite", "postgresql", "mysql"))
         location = None if served else (home() / "artifacts").as_uri()
-        return client().create_experiment(name, location)
+        return client().create_experiment(name, location, {_KIND: _MODELS})
     if experiment.lifecycle_stage == "deleted":
         client().restore_experiment(experiment.experiment_id)
+    if experiment.tags.get(_KIND, "inferred").endswith("inferred"):
+        client().set_experiment_tag(experiment.experiment_id, _KIND, _MODELS)
     return str(experiment.experiment_id)
 
 
-@cache
 def artifact(run_id: str, path: str) -> Path:
-    """A run's file or folder: in place if it is on this machine, else a copy until the exit."""
-    files = run_files(run_id)
+    """A run's file or folder."""
+    return local_copy(client().get_run(run_id).info.artifact_uri, path)
+
+
+@cache
+def local_copy(location: str, path: str) -> Path:
+    """A stored file or folder: in place if it is on this machine, else a copy until the exit."""
+    files = get_artifact_repository(location)
     if isinstance(files, LocalArtifactRepository):
         return Path(files.artifact_dir, path)
     return Path(files.download_artifacts(path, tempfile.mkdtemp(dir=_downloads().name)))
@@ -56,19 +69,34 @@ def run_files(run_id: str) -> ArtifactRepository:
 def run_address(run_id: str) -> str:
     if not tracking_uri().startswith("http"):
         return f"{run_id} (open it with: tabgraph ui)"
+    return run_page(run_id)
+
+
+def run_page(run_id: str) -> str:
+    """Where a browser finds the run: a page served over HTTP may not link to a file."""
+    server = tracking_uri() if tracking_uri().startswith("http") else ui_address()
+    server = re.sub(r"//.*@", "//", os.environ.get("TABGRAPH_MLFLOW_UI_URL") or server)
     experiment = client().get_run(run_id).info.experiment_id
-    server = re.sub(r"//.*@", "//", tracking_uri()).rstrip("/")
-    return f"{server}/#/experiments/{experiment}/runs/{run_id}"
+    return f"{server.rstrip('/')}/#/experiments/{experiment}/runs/{run_id}"
 
 
 def artifact_address(run_id: str, path: str) -> str:
     if tracking_uri().startswith("http"):
-        return f"{run_address(run_id)}/artifacts/{path}"
+        return f"{run_page(run_id)}/artifacts/{path}"
     return f"{client().get_run(run_id).info.artifact_uri}/{path}"
 
 
 def is_missing(error: MlflowException) -> bool:
     return bool(error.error_code == "RESOURCE_DOES_NOT_EXIST")
+
+
+@contextmanager
+def suppress_missing() -> Iterator[None]:
+    try:
+        yield
+    except MlflowException as error:
+        if not is_missing(error):
+            raise
 
 
 @cache

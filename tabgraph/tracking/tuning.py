@@ -38,6 +38,7 @@ def tune(
         for trial in search(data, given, client, trials):
             run = Run.start(job.name, "trial", job.run, trial=str(trial.number))
             run.log_settings(trial.changes)
+            run.log_json(dict(trial.changes), "settings.json")
             run.log_metrics({measure: trial.loss})
             run.log_curves({f"fold_{measure}": trial.losses})
             run.end("FINISHED", "scored")

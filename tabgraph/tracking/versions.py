@@ -12,6 +12,7 @@ from tabgraph.io.ids import id_columns, id_schema
 from tabgraph.io.read import scan_table
 from tabgraph.model.model import Model
 from tabgraph.tracking.job import Job, Outcome
+from tabgraph.tracking.kept import forget_removed
 from tabgraph.tracking.publishing import derived, log_record, register
 from tabgraph.tracking.registry import Registry, Version
 from tabgraph.tracking.removals import record_removal, removed_keys
@@ -58,6 +59,7 @@ def remove_rows(job: Job, table: Path | None, named: list[str]) -> Outcome:
     held = int(model.holds_keys(keys).sum())
     record_removal(job.run, column, keys, job.workspace.scratch())
     promoted = _promote(job, champion, champion.replaced)
+    forget_removed(job.name)
     reason = f"{len(keys):,} keys are removed for good; the champion held {held:,} of them."
     return job.conclude("removed", reason, promoted.number)
 
@@ -77,6 +79,7 @@ def purge(job: Job) -> Outcome:
         job.registry.delete(version)
     for version in job.registry.versions() if removed_keys(job.name) else []:
         log_record(job, Run(version.run_id), version.record())
+    forget_removed(job.name)
     job.workspace.clear()
     numbers = ", ".join(str(version.number) for version in reversed(versions)) or "none"
     return job.conclude("purged", f"The caches are deleted. Versions deleted: {numbers}.")

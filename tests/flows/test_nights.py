@@ -1,23 +1,34 @@
 """A model's nights, one after another, on real Prefect and MLflow servers."""
 
 import json
+import re
 import signal
 import subprocess
+import tempfile
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
+import boto3
+import httpx
 import mlflow
 import numpy as np
 import polars as pl
 import pytest
 import yaml
+from moto.server import ThreadedMotoServer
 from prefect import get_client
 from prefect.client.schemas.filters import DeploymentFilter, FlowFilter
 
+from tabgraph.flows.score import score
+from tabgraph.io.sql import export_query
+from tabgraph.io.write import write_table
 from tabgraph.runtime.tether import free_port, tethered
 from tabgraph.tracking.registry import Registry
 from tabgraph.tracking.runs import recent_runs
-from tabgraph.tracking.store import client
+from tabgraph.tracking.store import artifact, client
 
 DIES_AS_THE_ALIAS_IS_ABOUT_TO_MOVE = """
 import os, mlflow, tabgraph.cli
@@ -184,3 +195,97 @@ def test_a_killed_night_is_closed_by_the_next_which_can_be_undone(
     nights.champion_is(1)
     cli("promote", name, 3)
     nights.champion_is(3)
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    environment = {
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
+        "AWS_ACCESS_KEY_ID": "dummy",
+        "AWS_SECRET_ACCESS_KEY": "dummy",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+    for variable, value in environment.items():
+        monkeypatch.setenv(variable, value)
+    boto3.client("s3", endpoint_url=environment["AWS_ENDPOINT_URL"]).create_bucket(Bucket="shop")
+    yield "s3://shop"
+    server.stop()
+
+
+@contextmanager
+def under_load(url, rows):
+    """Four clients that keep asking. Yields the versions that have answered."""
+    versions, stopped = set(), threading.Event()
+
+    def ask():
+        with httpx.Client(trust_env=False, timeout=60) as client:
+            while not stopped.wait(0.03):
+                answer = client.post(url, json={"dataframe_records": rows}).raise_for_status()
+                versions.add(answer.json()["model_version"])
+
+    with ThreadPoolExecutor() as pool:
+        clients = [pool.submit(ask) for _ in range(4)]
+        try:
+            yield versions
+        finally:
+            stopped.set()
+    for finished in clients:
+        finished.result()
+
+
+def test_the_loop_closes_from_scores_through_late_labels_to_a_running_server(
+    unstarted, name, cli, postgres, bucket, webhook, customers, spawn, eventually, tmp_path
+):
+    def query(sql):
+        return pl.read_parquet(export_query(postgres, sql, Path(tempfile.mkdtemp(dir=tmp_path))))
+
+    scoring = {"source": f"{bucket}/active.csv", "out": postgres, "table": "scores"}
+    settings = yaml.safe_load(unstarted.file.read_text()) | {
+        "source": f"{bucket}/parts",
+        "notify_promotions": True,
+        "scoring": scoring | {"append": True, "key": "id", "columns": ["plan"]},
+    }
+    unstarted.file.write_text(yaml.safe_dump(settings))
+    write_table([customers(600)], f"{bucket}/parts/0.parquet", [])
+    unstarted.ends("Promoted")
+
+    serving = ("serve", name, "--port", 0, "--poll", 0.3)
+    with spawn("tabgraph", *serving, stdout=subprocess.PIPE) as server:
+        active = customers(1_600, 600)
+        write_table([active.drop("churned")], scoring["source"], [])
+        assert score(unstarted.file) == score(unstarted.file) == 1_000
+        scores = query("SELECT * FROM scores")
+        assert sorted(scores["id", "plan"].rows()) == sorted(active["id", "plan"].rows())
+        assert set(scores["model_version"]) == {1}
+
+        # Those on the basic plan now leave whatever they spend.
+        left = pl.when(pl.col("plan") == "basic").then(pl.lit(">50%")).otherwise("churned")
+        write_table([active.with_columns(churned=left)], f"{bucket}/parts/1.parquet", [])
+        url = re.search(r"http://127.0.0.1\S+", server.stdout.readline())[0]
+        with under_load(url, active[:1].to_dicts()) as versions:
+            eventually(lambda: versions == {1})
+            cli("train", "--config", unstarted.file, "--accept-changes")
+            eventually(lambda: versions == {1, 2})
+            versions.clear()
+            cli("rollback", name)
+            eventually(lambda: 1 in versions)
+
+    assert [call["outcome"] for call in webhook] == ["promoted", "decayed", "promoted"]
+    status = cli("status", name).out
+    assert "Alert: Version 1, the champion, has decayed" in status
+    assert re.search(r"version 1: log loss \S+ \(expected \S+\) on 1,000 labelled rows", status)
+    assert status.count("scored 1,000 rows") == 2
+    run = client().get_run((version := Registry(name).version(2)).run_id)
+    assert (run.info.run_name, flow_runs()[-1].name) == (
+        "train: promoted v2",
+        f"{name}: promoted v2",
+    )
+    assert run.inputs.dataset_inputs[0].dataset.digest == run.data.tags["tabgraph.data_fingerprint"]
+    assert version.source == f"models:/{run.outputs.model_outputs[0].model_id}"
+    assert not [p for p in run.data.params if p.startswith(("recommender", "table2graph"))]
+    page = artifact(version.run_id, "report.html").read_text()
+    assert "Night by night" in page and "has decayed" in page
+    assert "hunter2" not in repr([recent_runs(name), webhook, version.logged("settings.json")])

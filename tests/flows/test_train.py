@@ -1,4 +1,5 @@
 import errno
+import json
 
 import numpy as np
 import polars as pl
@@ -49,7 +50,7 @@ def test_a_run_is_tracked_and_its_champion_scores_new_rows(train, cli, name, cus
     logged = {"valid_gcn_accuracy", "valid_table2graph_accuracy", "seconds_gcn", "gate_passed"}
     assert logged <= set(run.data.metrics)
     files = {entry.path for entry in client().list_artifacts(run.info.run_id)}
-    assert {"model", "adjacency.parquet", "interactions.parquet", "report.html"} <= files
+    assert {"adjacency.parquet", "interactions.parquet", "report.html"} <= files
 
     new, out = customers(900, 600), tmp_path / "out.parquet"
     new.drop("churned").write_csv(tmp_path / "new.csv")
@@ -66,7 +67,7 @@ def test_a_run_is_tracked_and_its_champion_scores_new_rows(train, cli, name, cus
     out.unlink()
     scoring = {"source": str(tmp_path / "new.csv"), "out": out, "schedule": {"cron": "0 6 * * *"}}
     assert score(make_settings({"name": name, "scoring": scoring})) == len(new)
-    assert pl.read_parquet(out).equals(found)
+    assert pl.read_parquet(out).drop("model_version", "scored_at").equals(found)
 
 
 def test_only_stages_with_the_same_inputs_are_reused(train, file, name, customers):
@@ -168,3 +169,5 @@ def test_a_recommender_takes_the_same_flow(cli, name, tmp_path):
     assert "against the champion" in cli(*command, "--force").out
     cli("predict", name, tmp_path / "pairs.csv", "--out", tmp_path / "scores.csv")
     assert pl.read_csv(tmp_path / "scores.csv").height == len(users)
+    evaluated = json.loads(cli("evaluate", name, tmp_path / "pairs.csv", "--json").out)
+    assert 0 < evaluated["learned_rows"] < evaluated["rows"]

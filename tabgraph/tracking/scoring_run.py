@@ -1,0 +1,69 @@
+"""Scoring with a registered version as an MLflow run, which keeps a sample for its labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tabgraph.config import Settings
+from tabgraph.config.run import ScoringSettings
+from tabgraph.data.rows import subset
+from tabgraph.families import FAMILIES
+from tabgraph.io.selecting import rows_at
+from tabgraph.runtime.console import say
+from tabgraph.tracking import kept
+from tabgraph.tracking.lineage import log_dataset
+from tabgraph.tracking.monitoring import Monitor, without_failing
+from tabgraph.tracking.production import expectation
+from tabgraph.tracking.registry import Registry, Version
+from tabgraph.tracking.removals import removed_keys
+from tabgraph.tracking.runs import Run
+from tabgraph.tracking.scoring import Scored, scored
+
+
+@dataclass(frozen=True)
+class Written:
+    version: int
+    count: int
+    reason: str
+
+
+def score_and_track(
+    name: str,
+    scoring: ScoringSettings,
+    settings: Settings,
+    number: int | None = None,
+    *,
+    unfamiliarity: bool = False,
+) -> Written:
+    """Score with that version, or else the champion. The scores carry its number and the time."""
+    version = Registry(name).chosen(number)
+    run = Run.start(name, "score", scored_by=str(version.number), version_run=version.run_id)
+    with run.ended_on_error():
+        run.log_settings({"scoring": scoring.model_dump(mode="json", exclude_defaults=True)})
+        with scored(version.folder(), scoring, settings, unfamiliarity) as batch:
+            place = batch.write(version.number)
+            with without_failing("The scores are written, but could not be monitored."):
+                _watch(Monitor(name, "score", run, settings), version, batch)
+        reason = f"Version {version.number} of {name} scored {batch.count:,} rows into {place}."
+        run.end("FINISHED", "scored", reason, version.number)
+    return Written(version.number, batch.count, reason)
+
+
+def _watch(monitor: Monitor, version: Version, batch: Scored) -> None:
+    run, scoring = monitor.run, batch.scoring
+    log_dataset(run.id, scoring.source, digest=batch.content, rows=batch.count, context="scoring")
+    version.log_as_input(run)
+    run.log_metrics({"rows": batch.count} | expectation(version))
+    monitor.check_source(batch.content)
+    if batch.count:
+        positions = subset(np.arange(batch.count), kept.KEPT_ROWS)
+        rows, scores = (rows_at(batch.scan(kind), positions) for kind in ("rows", "scored"))
+        monitor.check_drift(version, batch.model, rows)
+        sample = FAMILIES[batch.model.family]().kept_scores(batch.model, rows, scores, scoring.key)
+        if sample is None:
+            say("No score is kept for its label: that takes a target, and a key among the rows.")
+        elif scoring.keep_batches and len(
+            (sample := sample.without(removed_keys(monitor.name))).frame
+        ):
+            kept.keep(run, sample)
+    kept.keep_newest(monitor.name, scoring.keep_batches)
