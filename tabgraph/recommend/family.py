@@ -9,10 +9,13 @@ from tabgraph.families import Family
 from tabgraph.io.ids import id_schema
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from tabgraph.data.schema import Schema
     from tabgraph.model.predictor import Predictor
     from tabgraph.pipeline.steps import Runner, Table
     from tabgraph.pipeline.trained import Trained
+    from tabgraph.report.evaluation import Evaluation
     from tabgraph.report.figures import Page
     from tabgraph.report.run import RunFacts
 
@@ -28,6 +31,9 @@ class Recommending(Family):
         if not (user and item) or settings.data.target:
             raise InputError("A recommender needs both --user and --item, and no --target.")
         return id_schema(user, item)
+
+    def settings_used(self, settings: Settings) -> set[str]:
+        return {"preset", "seed", "device", "time_limit", "read", "recommender"}
 
     def train(self, table: "Table", settings: Settings, run: "Runner") -> "Trained":
         from tabgraph.recommend.training import TrainRecommender
@@ -48,3 +54,8 @@ class Recommending(Family):
         from tabgraph.recommend.report import recommendation_page
 
         return recommendation_page(trained.model, run)
+
+    def evaluate(self, model: Any, table: "pl.LazyFrame") -> "Evaluation":
+        from tabgraph.recommend.evaluation import evaluate_recommender
+
+        return evaluate_recommender(model, table)

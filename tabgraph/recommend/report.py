@@ -22,7 +22,8 @@ def recommendation_page(model: Recommender, run: RunFacts) -> Page:
     quality = Quality("fair", "Unknown: no pair was held out.", "The table is too small.")
     scored: list[Panel] = []
     if len(ranks.users):
-        quality, scored = _scored(model, ranks)
+        judged = f"{counted(len(ranks.users), 'held-out pair')}, which the model never saw"
+        quality, scored = scored_panels(model, ranks, judged)
     subject = (
         f"Recommends {model.item!r} to {model.user!r}. {counted(len(pairs), 'pair')} of "
         f"{counted(len(pairs.users), 'user')} and {counted(len(pairs.items), 'item')}."
@@ -35,12 +36,12 @@ def recommendation_page(model: Recommender, run: RunFacts) -> Page:
     return Page(subject, quality, sections)
 
 
-def _scored(model: Recommender, ranks: Ranks) -> tuple[Quality, list[Panel]]:
+def scored_panels(model: Recommender, ranks: Ranks, judged: str) -> tuple[Quality, list[Panel]]:
+    """What the ranks say of the model. `judged` names the pairs that they are from."""
     found = {"model": ranks.model, "popularity": ranks.popularity}
     board = Scoreboard.measure(
         lambda contender, which: ranking_metrics(found[contender][which]), list(found), ranks.users
     )
-    judged = f"{counted(len(ranks.users), 'held-out pair')}, which the model never saw"
     caption = (
         f"On {judged}. Each item is ranked among all that its user has not seen. ± is a 95% "
         "interval for the choice of users, and the best is bold."
