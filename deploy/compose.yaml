@@ -12,6 +12,7 @@ x-clients: &clients
   MLFLOW_TRACKING_URI: http://mlflow:5000
   DASK_SCHEDULER_ADDRESS: tcp://dask-scheduler:8786
   TABGRAPH_HOME: /shared
+  TABGRAPH_MLFLOW_UI_URL: http://127.0.0.1:5000
 
 x-password: &password ${POSTGRES_PASSWORD:?choose a password}
 
@@ -73,6 +74,18 @@ services:
       prefect: { condition: service_healthy }
       mlflow: { condition: service_healthy }
       dask-worker: { condition: service_started }
+
+  # It restarts until the first night has made a champion.
+  serve:
+    <<: *tabgraph
+    command: tabgraph serve ${TABGRAPH_MODEL:-churn} --host 0.0.0.0 --port 5001
+    environment: { MLFLOW_TRACKING_URI: "http://mlflow:5000" }
+    ports: ["127.0.0.1:5001:5001"]
+    depends_on: { mlflow: { condition: service_healthy } }
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:5001/health')"]
+      interval: 10s
+      start_period: 60s
 
   dask-scheduler:
     <<: *tabgraph

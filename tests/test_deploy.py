@@ -10,11 +10,12 @@ from tabgraph.flows.deployments import deployments
 DEPLOY = Path(__file__).parents[1] / "deploy"
 
 
-def test_only_the_two_uis_are_published_and_there_is_no_default_password():
+def test_ports_are_published_on_loopback_alone_and_there_is_no_default_password():
     services = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
     assert {name: service["ports"] for name, service in services.items() if "ports" in service} == {
         "prefect": ["127.0.0.1:4200:4200"],
         "mlflow": ["127.0.0.1:5000:5000"],
+        "serve": ["127.0.0.1:5001:5001"],
     }
     environments = (service.get("environment", {}).items() for service in services.values())
     (password,) = {value for pairs in environments for name, value in pairs if "PASSWORD" in name}

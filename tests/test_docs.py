@@ -49,6 +49,15 @@ def test_the_graph_example_runs(cli, customers):
     assert made["matrix"].nnz == made["graph"].num_edges() > 300
 
 
+def test_the_flows_run_quietly_inside_ones_own(prefect_server, customers, capsys):
+    table = customers(400).rename({"id": "customer_id"})
+    table[:300].write_parquet("customers.parquet")
+    table[300:].drop("churned").write_parquet("active.parquet")
+    made = run_python("prefect")
+    assert (made["outcome"].state, made["rows"]) == ("promoted", 100)
+    assert capsys.readouterr() == ("", "")
+
+
 def test_the_nightly_file_trains_a_model_that_is_edited_and_served(
     prefect_server, cli, customers, monkeypatch
 ):
