@@ -17,7 +17,6 @@ from tabgraph.tracking.checks import Findings
 from tabgraph.tracking.gate import Verdict
 from tabgraph.tracking.history import history
 from tabgraph.tracking.job import Job, Outcome
-from tabgraph.tracking.lineage import log_dataset
 from tabgraph.tracking.monitoring import Monitor, standing_alerts, without_failing
 from tabgraph.tracking.production import join_labels
 from tabgraph.tracking.removals import removed_keys
@@ -31,9 +30,7 @@ def fetch_table(job: Job) -> Snapshot:
     with job.timed("fetch"):
         schema = job.family.schema(job.settings)
         table = take_snapshot(job.settings, removed_keys(job.name), job.workspace.scratch(), schema)
-    source = str(job.settings.source)
-    log_dataset(job.run.id, source, digest=table.content, rows=table.height, context="training")
-    job.run.log_metrics({"rows": table.height})
+    job.log_table(table.content, table.height)
     say(f"Read {table.height:,} rows.")
     return inspection.keeping_callers(table, job.champion)
 
@@ -105,7 +102,7 @@ def report(
             write_report(page, job.name, file, facts)
             job.run.log_file(file)
         outcome = replace(outcome, report=artifact_address(job.run.id, REPORT))
-        link = f"{run_page(job.run.id)}/artifacts/{REPORT}"
+        link = run_page(job.run.id, REPORT)
         job.run.tag(report=str(outcome.report))
         job.run.set_tags({"mlflow.note.content": f"[Open the report]({link[link.index('#') :]})"})
         create_link_artifact(link, "Open the report", description="Report")

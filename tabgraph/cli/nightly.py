@@ -38,7 +38,7 @@ def schedule(files: Annotated[list[Path], Argument(metavar="FILE...")]) -> None:
     with prefect_api(lasting=True) as url, _mlflow_pages() as (pages, _):
         for found in served:
             output.print(f"{found.flow_name}/{found.name}: {found.description}")
-        output.print(f"MLflow: {pages}")
+        _print_runs(pages)
         output.print(f"Prefect: {url.removesuffix('/api')}. Waiting for runs; Ctrl-C stops.")
         # One run at a time. The schedules stay on, so a night that is missed runs at the restart.
         serve(*served, limit=1, pause_on_shutdown=False, print_starting_message=False)
@@ -52,8 +52,19 @@ def ui(port: Annotated[int, Option(help="Another is taken if it is in use.")] = 
             return
         server.wait_for(f"{address}/health")
         output.print(f"MLflow: {address} (Ctrl-C stops it)")
+        _print_runs(address)
         server.process.wait()
         raise ConnectionError(f"MLflow's server has stopped: see {server.log}")
+
+
+def _print_runs(address: str) -> None:
+    """Link to each model's runs. The bare address opens on MLflow's pages for tracing."""
+    from tabgraph.tracking.registry import registered_names
+    from tabgraph.tracking.store import TRAINING_VIEW, experiment_id
+
+    pages = {name: f"experiments/{experiment_id(name)}/runs" for name in registered_names()}
+    for name, page in (pages or {"every model": "experiments"}).items():
+        output.print(f"Runs of {name}: {address.rstrip('/')}/#/{page}{TRAINING_VIEW}")
 
 
 @contextmanager

@@ -70,7 +70,6 @@ def predict(
         overwrite=overwrite,
         escape_ids=escape_ids,
         accept_changes=accept_changes,
-        **settings.scoring.model_dump(include={"keep_batches"}) if settings.scoring else {},
     )
     if track:
         from tabgraph.tracking.scoring_run import score_and_track

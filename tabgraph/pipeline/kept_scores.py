@@ -87,10 +87,11 @@ class KeptScores:
 
     def losses(self, labels: pl.DataFrame) -> pl.DataFrame:
         """The "match", "label_time", "loss" and "covered" of the rows that now have a label."""
-        # Where keys recur, the time must agree. Elsewhere a row may have been dated again since.
         time, label_time = pl.col("time"), pl.col("label_time")
-        later = ~pl.col("recurs") & (label_time >= time).fill_null(True)
-        pairs = self.frame.join(labels, "match").filter((label_time == time) | later)
+        if labels["recurs"].any():
+            pairs = self.frame.with_columns(label_time=time).join(labels, ["match", "label_time"])
+        else:  # A row may have been dated again since, but an older row is another one.
+            pairs = self.frame.join(labels, "match").filter((label_time >= time).fill_null(True))
         targets = self.task.encode(pairs["label"])[0]
         pairs, targets = pairs.filter(~np.isnan(targets)), targets[~np.isnan(targets)]
         outputs = pairs["outputs"].to_numpy().reshape(len(pairs), self.task.outputs)

@@ -16,6 +16,7 @@ PAGE = "backtest.html"
 def backtest(job: Job, removed: dict[str, pl.Series], count: int) -> list[Night]:
     """Replay nights, and log each contender's metrics with the night as their step."""
     table, nights = take_snapshot(job.settings, removed, job.workspace.scratch()), []
+    job.log_table(table.content, table.height)
     for number, night in enumerate(replay(table, job.settings, count), 1):
         if not len(night.held_out.rows):
             say(f"Night {number} of {count}: no row of {night.span} has a class known before.")

@@ -12,6 +12,7 @@ from tabgraph.families import Family, family_of, load_model
 from tabgraph.pipeline.trained import Champion, Scores
 from tabgraph.pipeline.workspace import Workspace
 from tabgraph.runtime.alerts import alert, alerting
+from tabgraph.tracking.lineage import log_dataset
 from tabgraph.tracking.registry import Registry
 from tabgraph.tracking.runs import Run, recent_runs
 
@@ -72,6 +73,11 @@ class Job:
         yield
         self.seconds[step] = time.monotonic() - start
         self.run.log_metrics({f"seconds_{step}": self.seconds[step]})
+
+    def log_table(self, digest: str, rows: int, source: str | None = None) -> None:
+        """Record the table that the run learns from, which by default is the settings' source."""
+        source = source or str(self.settings.source)
+        log_dataset(self.run.id, source, digest=digest, rows=rows, context="training")
 
     def conclude(self, state: State, reason: str, version: int | None = None) -> Outcome:
         outcome = Outcome(self.name, self.run.id, state, reason, version)

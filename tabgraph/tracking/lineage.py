@@ -42,3 +42,4 @@ def log_dataset(run_id: str, source: str, *, digest: str, rows: int, context: st
     )
     client().log_inputs(run_id, [DatasetInput(dataset, [InputTag("mlflow.data.context", context)])])
     client().set_tag(run_id, "tabgraph.data_fingerprint", digest)
+    client().log_metric(run_id, "rows", rows)

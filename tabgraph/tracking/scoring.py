@@ -46,10 +46,7 @@ class Scored:
 
     @cached_property
     def content(self) -> str:
-        """A fingerprint of the rows, whatever their order."""
-        rows = self.scan("rows").cast({pl.Categorical: pl.String})
-        hashes = rows.select(pl.struct(pl.all()).hash()).collect().to_series().to_numpy()
-        return fingerprint(int(hashes.sum()), self.count)
+        return content_of(self.scan("rows"))
 
     def write(self, version: int | None = None) -> str:
         """Send the scores out, and say where. With a `version`, they carry that and the time."""
@@ -71,6 +68,13 @@ class Scored:
             )
         taken = {name: f"input_{name}" for name in stamps if name in scores.columns}
         return scores.rename(taken).with_columns(**stamps)
+
+
+def content_of(rows: pl.LazyFrame) -> str:
+    """A fingerprint of the rows, whatever their order."""
+    whole = pl.struct(pl.all()).hash()
+    hashes = rows.cast({pl.Categorical: pl.String}).select(whole).collect().to_series().to_numpy()
+    return fingerprint(int(hashes.sum()), len(hashes))
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from tabgraph.tracking.monitoring import Monitor, without_failing
 from tabgraph.tracking.production import expectation
 from tabgraph.tracking.registry import Registry, Version
 from tabgraph.tracking.removals import removed_keys
-from tabgraph.tracking.runs import Run
+from tabgraph.tracking.runs import Run, recent_runs
 from tabgraph.tracking.scoring import Scored, scored
 
 
@@ -52,8 +52,9 @@ def score_and_track(
 def _watch(monitor: Monitor, version: Version, batch: Scored) -> None:
     run, scoring = monitor.run, batch.scoring
     log_dataset(run.id, scoring.source, digest=batch.content, rows=batch.count, context="scoring")
+    batches = _batches_to_keep(monitor, scoring)
     version.log_as_input(run)
-    run.log_metrics({"rows": batch.count} | expectation(version))
+    run.log_metrics(expectation(version))
     monitor.check_source(batch.content)
     if batch.count:
         positions = subset(np.arange(batch.count), kept.KEPT_ROWS)
@@ -62,8 +63,14 @@ def _watch(monitor: Monitor, version: Version, batch: Scored) -> None:
         sample = FAMILIES[batch.model.family]().kept_scores(batch.model, rows, scores, scoring.key)
         if sample is None:
             say("No score is kept for its label: that takes a target, and a key among the rows.")
-        elif scoring.keep_batches and len(
-            (sample := sample.without(removed_keys(monitor.name))).frame
-        ):
+        elif batches and len((sample := sample.without(removed_keys(monitor.name))).frame):
             kept.keep(run, sample)
-    kept.keep_newest(monitor.name, scoring.keep_batches)
+    kept.keep_newest(monitor.name, batches)
+
+
+def _batches_to_keep(monitor: Monitor, scoring: ScoringSettings) -> int:
+    """The setting, or else the last run's, whose samples a command by hand must not delete."""
+    if "keep_batches" in scoring.model_fields_set or scoring.schedule:
+        monitor.run.tag(keep_batches=str(scoring.keep_batches))
+    last = recent_runs(monitor.name, "tags.`tabgraph.keep_batches` != ''", 1)
+    return int(last[0].data.tags["tabgraph.keep_batches"]) if last else scoring.keep_batches

@@ -19,8 +19,9 @@ from tabgraph.runtime.environment import embedded_mlflow_uri, home
 from tabgraph.runtime.locks import locked
 from tabgraph.runtime.mlflow_server import ui_address
 
-# Without this tag, MLflow opens an experiment on its page for tracing.
+# MLflow shows its pages for tracing unless the experiment and the link both say otherwise.
 _KIND, _MODELS = "mlflow.experimentKind", "custom_model_development"
+TRAINING_VIEW = "?workflowType=machine_learning"
 
 
 def tracking_uri() -> str:
@@ -72,17 +73,18 @@ def run_address(run_id: str) -> str:
     return run_page(run_id)
 
 
-def run_page(run_id: str) -> str:
-    """Where a browser finds the run: a page served over HTTP may not link to a file."""
+def run_page(run_id: str, file: str = "") -> str:
+    """Where a browser finds a run or one of its files. A web page may not link to a disk."""
     server = tracking_uri() if tracking_uri().startswith("http") else ui_address()
     server = re.sub(r"//.*@", "//", os.environ.get("TABGRAPH_MLFLOW_UI_URL") or server)
     experiment = client().get_run(run_id).info.experiment_id
-    return f"{server.rstrip('/')}/#/experiments/{experiment}/runs/{run_id}"
+    page = f"experiments/{experiment}/runs/{run_id}{f'/artifacts/{file}' if file else ''}"
+    return f"{server.rstrip('/')}/#/{page}{TRAINING_VIEW}"
 
 
 def artifact_address(run_id: str, path: str) -> str:
     if tracking_uri().startswith("http"):
-        return f"{run_page(run_id)}/artifacts/{path}"
+        return run_page(run_id, path)
     return f"{client().get_run(run_id).info.artifact_uri}/{path}"
 
 

@@ -29,6 +29,7 @@ def tune(
 ) -> Tuned:
     """Encode the table once, and search the settings that `given` leaves open."""
     table = take_snapshot(job.settings, removed, job.workspace.scratch())
+    job.log_table(table.content, table.height)
     data = InProcess(job.workspace.scratch())(
         Ingest(table, make_settings(given, {"data": {"folds": folds}}))
     )

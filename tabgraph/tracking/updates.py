@@ -18,6 +18,7 @@ from tabgraph.tracking.inspection import check_labels
 from tabgraph.tracking.job import Job, Outcome
 from tabgraph.tracking.publishing import derived, publish, stop_if_broken
 from tabgraph.tracking.removals import removed_keys
+from tabgraph.tracking.scoring import content_of
 
 
 def add_rows(job: Job, source: str, query: str | None, accept_changes: bool) -> Outcome:
@@ -29,6 +30,7 @@ def add_rows(job: Job, source: str, query: str | None, accept_changes: bool) -> 
         source, query, job.settings.read, champion.schema, job.workspace.scratch()
     )
     new = without_removed(scanned, removed_keys(job.name)).collect()
+    job.log_table(content_of(new.lazy()), len(new), source)
     rows = champion.encoder.encode(new)
     if not len(rows.labelled):
         raise InputError(f"None of the rows to add has a {champion.task.target.name!r}.")

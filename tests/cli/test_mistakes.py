@@ -1,5 +1,6 @@
 import pytest
 
+from tabgraph import __version__
 from tabgraph.cli.options import settings_from
 from tabgraph.runtime import prefect_server
 
@@ -30,6 +31,8 @@ TRAIN = "train table.csv --target churned"
         ("predict x table.csv --out o.csv --set threshold_metric=f1", "give it to `train`"),
         (f"{TRAIN} --model forest", "no 'forest' among"),
         (f"{TRAIN} --set objective=hinge", "no 'hinge' among"),
+        ("serve unknown", "There is no model 'unknown'"),
+        ("evaluate unknown table.csv --report table.csv", "must end in .html"),
         ("rollback unknown", "There is no model 'unknown'"),
         ("status unknown", "There is no model 'unknown'"),
         ("update unknown", "either"),
@@ -48,6 +51,10 @@ def test_a_mistake_gets_one_line_and_no_server(
     (tmp_path / "cron.yaml").write_text(nightly)
     (line,) = cli(*command.split(), code=2).err.splitlines()
     assert message in line
+
+
+def test_the_version_is_shown(cli):
+    assert cli("--version").out == f"tabgraph {__version__}\n"
 
 
 def test_options_win_over_assignments_and_those_over_the_file(tmp_path):

@@ -121,4 +121,4 @@ def test_sound_scores_raise_no_alert_but_drift_does_and_removals_reach_them(
     cli("predict", name, new, "--out", tmp_path / "out.parquet", *named)
     found = pl.read_parquet(tmp_path / "out.parquet")
     assert found.columns[-4:] == ["id", "PLAN", "model_version", "scored_at"]
-    assert len(kept_by(keeping_runs(name)[0].info.run_id).frame) == 199
+    assert [len(kept_by(run.info.run_id).frame) for run in keeping_runs(name)] == [199, 199]
