@@ -11,14 +11,12 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
-import boto3
 import httpx
 import mlflow
 import numpy as np
 import polars as pl
 import pytest
 import yaml
-from moto.server import ThreadedMotoServer
 from prefect import get_client
 from prefect.client.schemas.filters import DeploymentFilter, FlowFilter
 
@@ -150,20 +148,13 @@ def test_the_scheduler_fires_a_night_and_its_schedule_outlives_it(
     eventually(lambda: "Next run: 20" in cli("status", name).out, every=2)
 
 
-def test_an_unchanged_table_is_skipped_and_a_new_partition_is_learned(nights, name, customers):
+def test_nights_are_skipped_refused_and_promoted_as_the_table_changes(
+    nights, name, customers, webhook
+):
     assert "unchanged since version 1" in nights.ends("Skipped")
     assert len(Registry(name).versions()) == 1
     nights.champion_is(1)
 
-    nights.deliver(customers(1_500, 600), part=1)
-    nights.ends("Promoted")
-    nights.champion_is(2)
-    metrics = client().get_run(Registry(name).champion().run_id).data.metrics
-    assert metrics["gate_rows"] == metrics["valid_rows"]
-    assert {"gate_champion_loss", "largest_drift", "new_rows_distance"} <= set(metrics)
-
-
-def test_a_refused_night_keeps_the_champion_and_calls_the_webhook(nights, webhook, customers):
     noise = [pl.col(name).shuffle(seed) + 1_000 for seed, name in enumerate(["spend", "visits"])]
     nights.deliver(customers(3_500, 2_000).with_columns(*noise, pl.col("plan").shuffle(2)))
     assert "constant guess" in nights.ends("Rejected", code=3)
@@ -174,6 +165,14 @@ def test_a_refused_night_keeps_the_champion_and_calls_the_webhook(nights, webhoo
     assert "'visits' is lost" in nights.ends("Stopped", code=3)
     nights.champion_is(1)
     assert [call["outcome"] for call in webhook] == ["rejected", "rejected", "stopped"]
+
+    nights.deliver(customers(600))
+    nights.deliver(customers(1_500, 600), part=1)
+    nights.ends("Promoted")
+    nights.champion_is(3)
+    metrics = client().get_run(Registry(name).champion().run_id).data.metrics
+    assert metrics["gate_rows"] == metrics["valid_rows"]
+    assert {"gate_champion_loss", "largest_drift", "new_rows_distance"} <= set(metrics)
 
 
 def test_a_killed_night_is_closed_by_the_next_which_can_be_undone(
@@ -198,21 +197,9 @@ def test_a_killed_night_is_closed_by_the_next_which_can_be_undone(
 
 
 @pytest.fixture
-def bucket(monkeypatch):
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    environment = {
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
-        "AWS_ACCESS_KEY_ID": "dummy",
-        "AWS_SECRET_ACCESS_KEY": "dummy",
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-    }
-    for variable, value in environment.items():
-        monkeypatch.setenv(variable, value)
-    boto3.client("s3", endpoint_url=environment["AWS_ENDPOINT_URL"]).create_bucket(Bucket="shop")
-    yield "s3://shop"
-    server.stop()
+def bucket(s3):
+    s3.create_bucket(Bucket="shop")
+    return "s3://shop"
 
 
 @contextmanager

@@ -6,11 +6,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
 
-import boto3
 import polars as pl
 import psycopg
 import pytest
-from moto.server import ThreadedMotoServer
 from polars.testing import assert_frame_equal
 
 from tabgraph.config import make_settings
@@ -27,25 +25,6 @@ def read(tmp_path_factory):
         return sources.training_rows(given, tmp_path_factory.mktemp("scratch"))[0].collect()
 
     return rows
-
-
-@pytest.fixture
-def s3(monkeypatch, tmp_path):
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    environment = {
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
-        "AWS_ACCESS_KEY_ID": "dummy",
-        "AWS_SECRET_ACCESS_KEY": "dummy",
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_CONFIG_FILE": str(tmp_path / "none"),
-        "AWS_SHARED_CREDENTIALS_FILE": str(tmp_path / "none"),
-    }
-    for name, value in environment.items():
-        monkeypatch.setenv(name, value)
-    yield boto3.client("s3", endpoint_url=environment["AWS_ENDPOINT_URL"])
-    server.stop()
 
 
 def test_s3_objects_prefixes_and_globs(s3, read, customers):
