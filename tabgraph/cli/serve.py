@@ -19,6 +19,8 @@ def serve(
     poll: Annotated[float, Option(min=0.05, help="Seconds between looks at the registry.")] = 5,
 ) -> None:
     """Answer MLflow's /invocations protocol with the champion, and follow it as it changes."""
+    # Requests are small: threads within one would mostly wait for each other.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
     # MLflow would wait minutes between its own tries, long after the registry is back.
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "10")
