@@ -29,6 +29,7 @@ def tune(
 ) -> Tuned:
     """Encode the table once, and search the settings that `given` leaves open."""
     table = take_snapshot(job.settings, removed, job.workspace.scratch())
+    job.log_table(table.content, table.height)
     data = InProcess(job.workspace.scratch())(
         Ingest(table, make_settings(given, {"data": {"folds": folds}}))
     )
@@ -38,6 +39,7 @@ def tune(
         for trial in search(data, given, client, trials):
             run = Run.start(job.name, "trial", job.run, trial=str(trial.number))
             run.log_settings(trial.changes)
+            run.log_json(dict(trial.changes), "settings.json")
             run.log_metrics({measure: trial.loss})
             run.log_curves({f"fold_{measure}": trial.losses})
             run.end("FINISHED", "scored")

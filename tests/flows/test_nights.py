@@ -1,11 +1,17 @@
 """A model's nights, one after another, on real Prefect and MLflow servers."""
 
 import json
+import re
 import signal
 import subprocess
+import tempfile
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
+import httpx
 import mlflow
 import numpy as np
 import polars as pl
@@ -14,10 +20,13 @@ import yaml
 from prefect import get_client
 from prefect.client.schemas.filters import DeploymentFilter, FlowFilter
 
+from tabgraph.flows.score import score
+from tabgraph.io.sql import export_query
+from tabgraph.io.write import write_table
 from tabgraph.runtime.tether import free_port, tethered
 from tabgraph.tracking.registry import Registry
 from tabgraph.tracking.runs import recent_runs
-from tabgraph.tracking.store import client
+from tabgraph.tracking.store import artifact, client
 
 DIES_AS_THE_ALIAS_IS_ABOUT_TO_MOVE = """
 import os, mlflow, tabgraph.cli
@@ -139,20 +148,13 @@ def test_the_scheduler_fires_a_night_and_its_schedule_outlives_it(
     eventually(lambda: "Next run: 20" in cli("status", name).out, every=2)
 
 
-def test_an_unchanged_table_is_skipped_and_a_new_partition_is_learned(nights, name, customers):
+def test_nights_are_skipped_refused_and_promoted_as_the_table_changes(
+    nights, name, customers, webhook
+):
     assert "unchanged since version 1" in nights.ends("Skipped")
     assert len(Registry(name).versions()) == 1
     nights.champion_is(1)
 
-    nights.deliver(customers(1_500, 600), part=1)
-    nights.ends("Promoted")
-    nights.champion_is(2)
-    metrics = client().get_run(Registry(name).champion().run_id).data.metrics
-    assert metrics["gate_rows"] == metrics["valid_rows"]
-    assert {"gate_champion_loss", "largest_drift", "new_rows_distance"} <= set(metrics)
-
-
-def test_a_refused_night_keeps_the_champion_and_calls_the_webhook(nights, webhook, customers):
     noise = [pl.col(name).shuffle(seed) + 1_000 for seed, name in enumerate(["spend", "visits"])]
     nights.deliver(customers(3_500, 2_000).with_columns(*noise, pl.col("plan").shuffle(2)))
     assert "constant guess" in nights.ends("Rejected", code=3)
@@ -163,6 +165,14 @@ def test_a_refused_night_keeps_the_champion_and_calls_the_webhook(nights, webhoo
     assert "'visits' is lost" in nights.ends("Stopped", code=3)
     nights.champion_is(1)
     assert [call["outcome"] for call in webhook] == ["rejected", "rejected", "stopped"]
+
+    nights.deliver(customers(600))
+    nights.deliver(customers(1_500, 600), part=1)
+    nights.ends("Promoted")
+    nights.champion_is(3)
+    metrics = client().get_run(Registry(name).champion().run_id).data.metrics
+    assert metrics["gate_rows"] == metrics["valid_rows"]
+    assert {"gate_champion_loss", "largest_drift", "new_rows_distance"} <= set(metrics)
 
 
 def test_a_killed_night_is_closed_by_the_next_which_can_be_undone(
@@ -184,3 +194,86 @@ def test_a_killed_night_is_closed_by_the_next_which_can_be_undone(
     nights.champion_is(1)
     cli("promote", name, 3)
     nights.champion_is(3)
+
+
+@pytest.fixture
+def bucket(s3):
+    s3.create_bucket(Bucket="shop")
+    return "s3://shop"
+
+
+@contextmanager
+def under_load(url, rows):
+    """Four clients that keep asking. Yields the versions that have answered."""
+    versions, stopped = set(), threading.Event()
+
+    def ask():
+        with httpx.Client(trust_env=False, timeout=60) as client:
+            while not stopped.wait(0.03):
+                answer = client.post(url, json={"dataframe_records": rows}).raise_for_status()
+                versions.add(answer.json()["model_version"])
+
+    with ThreadPoolExecutor() as pool:
+        clients = [pool.submit(ask) for _ in range(4)]
+        try:
+            yield versions
+        finally:
+            stopped.set()
+    for finished in clients:
+        finished.result()
+
+
+def test_the_loop_closes_from_scores_through_late_labels_to_a_running_server(
+    unstarted, name, cli, postgres, bucket, webhook, customers, spawn, eventually, tmp_path
+):
+    def query(sql):
+        return pl.read_parquet(export_query(postgres, sql, Path(tempfile.mkdtemp(dir=tmp_path))))
+
+    scoring = {"source": f"{bucket}/active.csv", "out": postgres, "table": "scores"}
+    settings = yaml.safe_load(unstarted.file.read_text()) | {
+        "source": f"{bucket}/parts",
+        "notify_promotions": True,
+        "checks": {"loss_tolerance": 9},  # The gate compares on the old rows alone.
+        "scoring": scoring | {"append": True, "key": "id", "columns": ["plan"]},
+    }
+    unstarted.file.write_text(yaml.safe_dump(settings))
+    write_table([customers(600)], f"{bucket}/parts/0.parquet", [])
+    unstarted.ends("Promoted")
+
+    serving = ("serve", name, "--port", 0, "--poll", 0.3)
+    with spawn("tabgraph", *serving, stdout=subprocess.PIPE) as server:
+        active = customers(1_600, 600)
+        write_table([active.drop("churned")], scoring["source"], [])
+        assert score(unstarted.file) == score(unstarted.file) == 1_000
+        scores = query("SELECT * FROM scores")
+        assert sorted(scores["id", "plan"].rows()) == sorted(active["id", "plan"].rows())
+        assert set(scores["model_version"]) == {1}
+
+        # Those on the basic plan now leave whatever they spend.
+        left = pl.when(pl.col("plan") == "basic").then(pl.lit(">50%")).otherwise("churned")
+        write_table([active.with_columns(churned=left)], f"{bucket}/parts/1.parquet", [])
+        url = re.search(r"http://127.0.0.1\S+", server.stdout.readline())[0]
+        with under_load(url, active[:1].to_dicts()) as versions:
+            eventually(lambda: versions == {1})
+            cli("train", "--config", unstarted.file, "--accept-changes")
+            eventually(lambda: versions == {1, 2})
+            versions.clear()
+            cli("rollback", name)
+            eventually(lambda: 1 in versions)
+
+    assert [call["outcome"] for call in webhook] == ["promoted", "decayed", "promoted"]
+    status = cli("status", name).out
+    assert "Alert: Version 1, the champion, has decayed" in status
+    assert re.search(r"version 1: log loss \S+ \(expected \S+\) on 1,000 labelled rows", status)
+    assert status.count("scored 1,000 rows") == 2
+    run = client().get_run((version := Registry(name).version(2)).run_id)
+    assert (run.info.run_name, flow_runs()[-1].name) == (
+        "train: promoted v2",
+        f"{name}: promoted v2",
+    )
+    assert run.inputs.dataset_inputs[0].dataset.digest == run.data.tags["tabgraph.data_fingerprint"]
+    assert version.source == f"models:/{run.outputs.model_outputs[0].model_id}"
+    assert not [p for p in run.data.params if p.startswith(("recommender", "table2graph"))]
+    page = artifact(version.run_id, "report.html").read_text()
+    assert "Night by night" in page and "has decayed" in page
+    assert "hunter2" not in repr([recent_runs(name), webhook, version.logged("settings.json")])
