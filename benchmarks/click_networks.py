@@ -127,7 +127,8 @@ def run(table: str, method: str) -> Figures:
         odds = network(torch.from_numpy(codes[rows])).reshape(-1).logit(1e-7) + prior.logit()
         return torch.stack([torch.zeros_like(odds), odds], dim=1)
 
-    return run_network(network, logits, split, 256 if len(codes) < 100_000 else 512, 12, patience=1)
+    batch = 256 if len(codes) < 100_000 else 512
+    return run_network(network, logits, split, batch=batch, epochs=12, patience=1)
 
 
 for table in ("criteo", "creditcard"):

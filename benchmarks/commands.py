@@ -57,6 +57,6 @@ def logged(model: str) -> Figures:
     """What a model's latest run has logged of its steps' times and its quality."""
     from tabgraph.tracking.runs import recent_runs  # once the libraries are configured
 
-    wanted = ("seconds_", "graph_recall", "train_rows", "test_blend_")
+    wanted = ("seconds_", "graph_recall", "train_rows", "valid_blend_")
     figures = recent_runs(model)[0].data.metrics
     return {name: value for name, value in figures.items() if name.startswith(wanted)}

@@ -86,7 +86,13 @@ def run_peer(split: Split, seed: int, method: str) -> Figures:
         network, nodes = GAT(x.shape[1], WIDTH, 2, classes, heads=4), torch.from_numpy(x)
         edges = torch.from_numpy(np.stack(similarity_graph(x, 10).nonzero()[::-1])).long()
         return run_network(
-            network, lambda rows: network(nodes, edges)[rows], split, len(x), 100, 15, 0.01
+            network,
+            lambda rows: network(nodes, edges)[rows],
+            split,
+            batch=len(x),
+            epochs=100,
+            patience=15,
+            rate=0.01,
         )
     squares = euclidean_distances(x, x[split.train[:LANDMARKS]], squared=True)
     similarities = np.exp(-squares / np.median(squares[split.train]))
@@ -94,7 +100,9 @@ def run_peer(split: Split, seed: int, method: str) -> Figures:
     parts = {"features": [x], "similarities": [similarities], "both": [x, similarities]}[method]
     inputs = torch.from_numpy(np.hstack(parts))
     network = MLP([inputs.shape[1], 2 * WIDTH, 2 * WIDTH, classes], norm=None)
-    return run_network(network, lambda rows: network(inputs[rows]), split, 128, 60, 10)
+    return run_network(
+        network, lambda rows: network(inputs[rows]), split, batch=128, epochs=60, patience=10
+    )
 
 
 def run(table: str, seed: int, method: str, noise: str) -> Figures:

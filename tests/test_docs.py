@@ -37,7 +37,7 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("name", ["python", "explanations", "recommendation"])
+@pytest.mark.parametrize("name", ["python", "explanations", "recommendation", "architecture"])
 def test_the_examples_run(name):
     run_python(name)
 

@@ -3,6 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import is_regressor
 from sklearn.datasets import load_iris
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -20,15 +21,25 @@ EXEMPT = {
     f"check_sample_weight_equivalence_on_{form}_data": "A repeated row is a new node in the graph."
     for form in ("dense", "sparse")
 }
+ROUNDING = {"check_methods_subset_invariance": "It asks for 1e-7, under float32's rounding."}
 IRIS = load_iris(as_frame=True)
 
 
 @parametrize_with_checks(
     [TabGraphClassifier(settings=TINY), TabGraphRegressor("gcn", settings=TINY)],
-    expected_failed_checks=lambda estimator: EXEMPT,
+    expected_failed_checks=lambda estimator: (
+        EXEMPT | ROUNDING if is_regressor(estimator) else EXEMPT
+    ),
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+def test_a_value_is_the_same_alone_as_in_a_batch_to_float32_rounding():
+    X = IRIS.data.to_numpy()
+    model = TabGraphRegressor("gcn", settings=TINY).fit(X, IRIS.target)
+    alone = [model.predict(row[None])[0] for row in X[::5]]
+    assert_allclose(alone, model.predict(X)[::5], atol=2e-6)
 
 
 @pytest.fixture(params=["pandas", "polars", "numpy"])

@@ -26,7 +26,7 @@ def judge(
 ) -> Verdict:
     """Judge a night's model. Where changes were accepted, the champion is no yardstick."""
     rival, notes = None, []
-    if champion and not (findings.accepted and findings.faults):
+    if champion and not (findings.accepted and (findings.faults or findings.failing)):
         try:
             rival = trained.against(champion, table)
         except InputError as error:

@@ -233,7 +233,6 @@ def test_the_loop_closes_from_scores_through_late_labels_to_a_running_server(
     settings = yaml.safe_load(unstarted.file.read_text()) | {
         "source": f"{bucket}/parts",
         "notify_promotions": True,
-        "checks": {"loss_tolerance": 9},  # The gate compares on the old rows alone.
         "scoring": scoring | {"append": True, "key": "id", "columns": ["plan"]},
     }
     unstarted.file.write_text(yaml.safe_dump(settings))

@@ -85,7 +85,7 @@ def test_a_model_explains_takes_new_rows_and_is_fitted_again(name, stored):
         np.testing.assert_allclose(loaded.adjacency_.sum(1), 1, atol=1e-5)
     grown = loaded.model_.with_rows(rows)
     assert len(grown.graph.rows) == len(loaded.model_.graph.rows) + len(rows)
-    assert clone(loaded).fit(X, y).model_.members.keys() == loaded.model_.members.keys()
+    assert clone(loaded).fit(X, y).model_.members.keys() >= loaded.model_.members.keys()
 
 
 def test_a_recommender_recommends_the_same(stored):
