@@ -12,6 +12,8 @@ from tabgraph.data.rows import Rows
 from tabgraph.data.segments import new_segments
 from tabgraph.files import load_array, read_json
 
+SHARED_BY = 10  # groups, for a segment to be no group's own
+
 
 @dataclass(frozen=True)
 class Fold:
@@ -92,10 +94,11 @@ def _as_strangers(valid: Rows, train: Rows, encoder: Encoder) -> Rows:
         codes[:, column] *= is_known[codes[:, column]]
     if encoder.task.classes:
         target = np.where(np.isin(target, np.unique(train.target[labelled])), target, np.nan)
-    is_new = np.logical_or.reduce(
-        [np.zeros(len(valid), bool), *new_segments(encoder, train, valid)]
-    )
-    # With new groups, or where most rows are new, as by a counter, that is the usual.
-    if is_new.mean() <= 0.5 and (encoder.timeline or not encoder.data.group):
+    segments = new_segments(encoder, train, valid)
+    if encoder.data.group and not encoder.timeline:
+        # A new group brings values of its own, and so will those that are predicted.
+        segments = [rows for rows in segments if len(np.unique(valid.group[rows])) >= SHARED_BY]
+    is_new = np.logical_or.reduce([np.zeros(len(valid), bool), *segments])
+    if is_new.mean() <= 0.5:  # Where most rows are new, as by a counter, that is the usual.
         target = np.where(is_new, np.nan, target)
     return replace(valid, codes=codes, target=target)

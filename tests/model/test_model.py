@@ -101,7 +101,12 @@ def test_a_saved_model_predicts_the_same_and_holds_no_pickle(estimator, folder):
         loaded.model_.predict(frame), estimator.model_.predict(frame), check_exact=True
     )
     np.testing.assert_array_equal(loaded.adjacency_, estimator.adjacency_)
-    assert {f.suffix for f in folder.rglob("*") if f.is_file()} == {".json", ".npy", ".safetensors"}
+    assert {f.suffix for f in folder.rglob("*") if f.is_file()} == {
+        ".cbm",
+        ".json",
+        ".npy",
+        ".safetensors",
+    }
 
 
 def test_a_clone_of_a_loaded_model_keeps_every_setting(tmp_path):
