@@ -160,8 +160,9 @@ class FitBlend(Step[Judged]):
                 weights = Blend.fit(task, own, heads, rows).weights
                 save_arrays(work.folder / "blends" / name, weights)
                 outputs[name] = cross_fitted(task, own, heads, rows)
-        guesses = [task.constant(fold.train) for fold in folds]
-        outputs["constant"] = np.repeat(guesses, [*map(len, parts)], axis=0)
+        # One guess for all folds: each fold's own leans away from the rows that it lacks.
+        guess = np.mean([task.constant(fold.train) for fold in folds], axis=0)
+        outputs["constant"] = np.tile(guess, (len(rows), 1))
         threshold = self._threshold(task, outputs["blend"], rows)
         HeldOut("valid", task, rows, outputs, threshold).save(work.folder / "held_out")
 

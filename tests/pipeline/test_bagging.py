@@ -43,6 +43,7 @@ def test_every_row_is_held_out_once_and_the_score_holds_on_fresh_rows(fitted):
     fresh = log_loss(truth, fitted.predict_proba(new))
     assert fresh == pytest.approx(figures["valid_blend_log_loss"], abs=0.05)
     assert fresh < 0.8 * figures["valid_constant_log_loss"]
+    assert figures["valid_constant_roc_auc"] == pytest.approx(0.5)
 
 
 def test_a_bag_is_the_mean_of_its_parts_and_is_saved_whole(fitted, tmp_path):

@@ -60,7 +60,7 @@ class Network(nn.Module, ABC):
     def loss(self, batch: Batch) -> Tensor: ...
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(next(self.parameters()).device)
+        return torch.from_numpy(np.require(array, requirements="W")).to(next(self.parameters()).device)
 
     def task_loss(self, outputs: Tensor, rows: Rows) -> Tensor:
         """The weighted mean over the rows, and over the ensemble's independent networks."""
