@@ -91,7 +91,7 @@ class Assemble(Step[TrainedModel]):
             encoder=data.encoder,
             members=members,
             blend=judged.blends["blend"],
-            seen=rows.digest,
+            seen=rows.digest if graph else rows.digest[rows.labelled],
             graph=graph,
             threshold=judged.held_out.threshold,
         )

@@ -7,6 +7,7 @@ from sklearn.metrics import log_loss
 
 from tabgraph import InputError, TabGraphClassifier
 from tabgraph.members.base import Batch
+from tabgraph.model.learned import learned_from
 
 QUICK = {
     "graph": {"metric": "euclidean"},
@@ -58,6 +59,14 @@ def test_scores_agree_with_fresh_rows(signal, copies, planned):
     truth = log_loss(fresh["y"], trained.model.predict(fresh)["probability_1"])
     assert trained.held_out.mean_loss() == pytest.approx(truth, abs=0.07 if signal else 0.02)
     assert (trained.against_baseline.standing == "better") == bool(signal)
+
+
+@pytest.mark.parametrize("model", ["gcn", "table2graph"])
+def test_a_row_with_no_label_does_not_count_as_learned(model, planned):
+    frame = table(400).with_columns(y=pl.when(pl.col("unit") < 30).then("y"))
+    published = trained_on(planned, frame, model).model
+    learned = learned_from(published, published.encoder.encode(frame))
+    assert learned.tolist() == frame["y"].is_not_null().to_list()
 
 
 def test_test_rows_and_an_eval_set_are_never_learned(planned):
