@@ -60,7 +60,8 @@ class Network(nn.Module, ABC):
     def loss(self, batch: Batch) -> Tensor: ...
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(np.require(array, requirements="W")).to(next(self.parameters()).device)
+        writable = np.require(array, requirements="W")  # torch warns of a mapped file's rows.
+        return torch.from_numpy(writable).to(next(self.parameters()).device)
 
     def task_loss(self, outputs: Tensor, rows: Rows) -> Tensor:
         """The weighted mean over the rows, and over the ensemble's independent networks."""
