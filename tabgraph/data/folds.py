@@ -41,7 +41,6 @@ def fold_count(units: np.ndarray, columns: int, data: DataSettings) -> int:
     """How many folds to bag by, given the labelled rows' units. 1 is a single hold-out."""
     if data.folds or data.time or data.validation_share or len(units) > BAGGED_ROWS:
         return data.folds or 1
-    # The folds share a metric, which would leak labels if it had about as many weights as rows.
     if len(np.unique(units)) < max(FEWEST_BAGGED_UNITS, ROWS_FOR_A_COLUMN * columns):
         return 1
     return 6 if len(units) <= 15_000 else 4

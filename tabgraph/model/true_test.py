@@ -1,6 +1,7 @@
 """How a model does on a later table: on the rows that arrived since, and on those that it knows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -49,7 +50,7 @@ class TrueTest:
         losses = model.task.row_losses(guess, rows.target)
         return cls(model, rows, is_new[kept], model.outputs(rows), losses)
 
-    @property
+    @cached_property
     def losses(self) -> np.ndarray:
         return self.model.task.row_losses(self.outputs, self.rows.target)
 
