@@ -39,11 +39,13 @@ class DataSettings(Section):
     group: str | None = None
     time: str | None = None
     weight: str | None = None
+    exposure: str | None = None
     ignore: tuple[str, ...] = ()
     kinds: dict[str, Kind] = Field(default_factory=dict)
     missing_codes: tuple[float, ...] | None = None
     class_weight: Literal["balanced"] | dict[str, float] | None = None
     shorten_tails: bool = True
+    tweedie_power: float = Field(1.5, gt=1, lt=2)
     label_delay: Duration | None = None
     folds: int | None = Field(None, ge=1, le=20)
     validation_share: float | None = Field(None, gt=0, lt=0.5)

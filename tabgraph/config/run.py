@@ -63,6 +63,7 @@ class ScoringSettings(OutputSettings):
     query: str | None = None
     schedule: Schedule | None = None
     accept_changes: bool = False
+    interval: float | None = Field(None, gt=0, lt=1)  # the coverage of `lower` and `upper`
     keep_batches: int = Field(100, ge=0)  # whose samples wait for labels
 
 

@@ -20,6 +20,7 @@ from tabgraph.data.vocabulary import Vocabulary
 from tabgraph.errors import InputError
 from tabgraph.files import load_arrays, read_json, save_arrays, write_json
 
+NO_EXPOSURE = 1e-30
 TEXT_GAIN = 0.2  # The 18 features of a text together vary about as much as one number.
 
 
@@ -31,14 +32,18 @@ class Encoder:
     vocabulary: Vocabulary
     scaler: Scaler
     timeline: Timeline | None = None  # If there is one, the last number is its trend.
+    usual_exposure: float = 1.0
 
     @classmethod
     def fit(cls, sample: pl.DataFrame, schema: Schema, task: Task, data: DataSettings) -> Self:
         """Fit the vocabulary and the scaler on a sample of rows."""
         features = schema.features(sample)
         vocabulary = Vocabulary.fit(features.digests)
-        scaler = Scaler.fit(_numbers_and_codes(features, vocabulary)[0], data.shorten_tails)
-        encoder = cls(schema, task, data, vocabulary, scaler)
+        usual = float(_exposures(features, schema).mean())
+        numbers = _numbers_and_codes(features, vocabulary)[0]
+        numbers[:, _exposure_slots(schema)] = 0  # It multiplies the prediction, and is no feature.
+        scaler = Scaler.fit(numbers, data.shorten_tails)
+        encoder = cls(schema, task, data, vocabulary, scaler, usual_exposure=usual)
         gain = np.where(encoder.is_from_text, TEXT_GAIN, 1)
         return replace(encoder, scaler=replace(scaler, gain=gain))
 
@@ -117,6 +122,7 @@ class Encoder:
         if self.target.name not in frame.columns:
             return rows
         target, weight = self.task.encode(frame.get_column(self.target.name))
+        weight *= _exposures(features, self.schema) > 0
         if self.data.weight and self.data.weight in frame.columns:
             weight *= _sample_weights(self.schema.typed(frame[:, [self.data.weight]]).to_series())
         return replace(rows, target=target.astype(np.float32), weight=weight.astype(np.float32))
@@ -126,11 +132,13 @@ class Encoder:
         height, scaled = len(numbers), self.scaler(numbers)
         if self.timeline:
             scaled = np.column_stack([scaled, self.timeline.trend(np.full(height, np.nan))])
+        exposures = _exposures(features, self.schema) / self.usual_exposure
         return Rows(
             numbers=scaled,
             codes=codes,
             target=np.full(height, np.nan, np.float32),
             weight=np.ones(height, np.float32),
+            offset=np.log(exposures.clip(NO_EXPOSURE), dtype=np.float32),
             group=np.zeros(height, np.uint64),
             time=np.full(height, np.nan),
             as_of=np.full(height, np.nan),
@@ -145,6 +153,7 @@ class Encoder:
             "task": self.task.model_dump(mode="json"),
             "data": self.data.model_dump(mode="json"),
             "timeline": self.timeline and self.timeline.model_dump(),
+            "usual_exposure": self.usual_exposure,
         }
         write_json(folder / "encoder.json", described)
         save_arrays(folder / "vocabulary", vars(self.vocabulary))
@@ -160,6 +169,7 @@ class Encoder:
             Vocabulary(**load_arrays(folder / "vocabulary")),
             Scaler(**load_arrays(folder / "scaler")),
             described["timeline"] and Timeline(**described["timeline"]),
+            described["usual_exposure"],
         )
 
 
@@ -169,6 +179,21 @@ def _numbers_and_codes(features: Features, vocabulary: Vocabulary) -> tuple[np.n
     if len(vocabulary.counted):
         numbers = np.hstack([numbers, vocabulary.log_counts(codes)])
     return numbers, codes
+
+
+def _exposure_slots(schema: Schema) -> list[int]:
+    columns = (schema.columns[position] for position in schema.number_columns)
+    return [slot for slot, column in enumerate(columns) if column.role == "exposure"]
+
+
+def _exposures(features: Features, schema: Schema) -> np.ndarray:
+    """Each row's exposure, which is 1 if there is no such column."""
+    slots = _exposure_slots(schema)
+    exposures = features.numbers[:, slots].prod(1)
+    if not (np.isfinite(exposures) & (exposures >= 0)).all():
+        name = schema.columns[schema.number_columns[slots[0]]].name
+        raise InputError(f"Every exposure in column {name!r} must be a number of 0 or more.")
+    return exposures
 
 
 def _sample_weights(column: pl.Series) -> np.ndarray:

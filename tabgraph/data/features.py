@@ -23,7 +23,7 @@ from tabgraph.data.values.text import (
 )
 from tabgraph.errors import InputError
 
-Role = Literal["feature", "key", "group", "time", "weight"]
+Role = Literal["feature", "key", "group", "time", "weight", "exposure"]
 WORD_BUCKETS = 16
 CHARACTER_BUCKETS = 64
 CHARACTERS_READ = 5_000
@@ -42,6 +42,7 @@ class Column(Section):
     keeps_na: bool = False  # whether NA is one of its categories
     numeric_levels: bool = False  # whether its categories are numbers, so that 0.10 is 0.1
     unspaced: bool = False  # whether its text has no spaces between words, as in Chinese
+    coded: bool = False  # whether its numbers are categories too, as postcodes are
 
     @property
     def width(self) -> int:
@@ -55,6 +56,10 @@ class Column(Section):
     @property
     def is_category(self) -> bool:
         return self.kind in ("category", "code")
+
+    @property
+    def has_levels(self) -> bool:
+        return self.is_category or self.coded
 
     @property
     def is_id(self) -> bool:
@@ -127,7 +132,7 @@ def category_texts(columns: Sequence[Column], given: Sequence[pl.Series]) -> pl.
         for i in folding:
             texts[i] = folded_text(texts[i])
     for i, column in enumerate(columns):
-        if column.kind == "code":
+        if column.kind == "code" or column.coded:
             texts[i] = canonical_text(texts[i])
         if column.keeps_na and "NA" not in column.spelling.missing:
             is_na = VALUE.str.strip_chars() == "NA"

@@ -38,11 +38,15 @@ def identify(
 
 def _digest_features(features: Features, time: np.ndarray, schema: Schema) -> np.ndarray:
     names = digest_text([fold(column.name) for column in schema.columns])
+    # A coded column counts once, so that a row keeps its digest if the column is judged anew.
+    plain = np.array([not schema.columns[i].coded for i in schema.category_columns], bool)
     return (
         digest_rows(
             np.ascontiguousarray(number_words(features.numbers)), names[schema.number_columns]
         )
-        + digest_rows(np.ascontiguousarray(features.digests), names[schema.category_columns])
+        + digest_rows(
+            np.ascontiguousarray(features.digests[:, plain]), names[schema.category_columns][plain]
+        )
         + digest_rows(number_words(time[:, None]), np.ones(1, np.uint64))
     )
 

@@ -21,6 +21,7 @@ from tabgraph.data.values.text import (
 
 SAMPLE_ROWS = 10_000
 FEWEST_IDS = 20
+FEWEST_CODES = 32
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(u?uid|id))$|[a-z]I[dD]$|(?i:^id[\W_])|^Unnamed: 0$")
 _INDEX_NAME = re.compile(
     r"(?i)column_1|#|index|(row|serial|s|sr|sl)?[\W_]*(no|nr|num|number|names?)?\.?"
@@ -54,6 +55,8 @@ def infer_columns(
     for series in sample.get_columns():
         name = series.name
         column = _by_type(series, spellings.get(name))
+        if column.kind == "number" and series.dtype == pl.String:
+            series = column.spelling.read(series)
         if name in roles:
             column = _with_role(column, roles[name])
         elif name in kinds:
@@ -66,6 +69,8 @@ def infer_columns(
             column = _by_integers(column, series)
         if column.reason and column.kind == "id" and target:
             column = _unless_telling(column, series, sample[target])
+        if column.kind == "number" and series.dtype.is_numeric() and name not in {*kinds, *roles}:
+            column = column.model_copy(update={"coded": _are_codes(series)})
         if column.kind == "category":
             column = _with_levels(column, series)
         elif column.kind == "text":
@@ -98,6 +103,8 @@ def _by_type(series: pl.Series, spelling: Spelling | None) -> Column:
 
 
 def _with_role(column: Column, role: Role) -> Column:
+    if role == "exposure":  # A prediction reads it, as it does a feature.
+        return _with_kind(column, "number").model_copy(update={"role": role})
     dated = role == "time" and column.kind in ("date", "datetime")
     kind = "id" if role == "key" else column.kind if dated else "ignored"
     return column.model_copy(update={"kind": kind, "role": role})
@@ -195,6 +202,18 @@ def _unless_telling(column: Column, series: pl.Series, target: pl.Series) -> Col
     with np.errstate(all="ignore"):
         correlations = np.corrcoef(x, np.array(outcomes, float))[: len(x), len(x) :]
     return feature if (np.abs(correlations) * np.sqrt(len(y)) > 4.5).any() else column
+
+
+def _are_codes(values: pl.Series) -> bool:
+    """Whether long whole numbers repeat very unevenly, as postcodes do and measures do not."""
+    distinct, counts = np.unique(
+        values.alias("value").cast(pl.Float64).drop_nans().drop_nulls(), return_counts=True
+    )
+    if not FEWEST_CODES <= len(distinct) <= counts.sum() / 2 or (distinct % 1).any():
+        return False
+    unevenness = np.diff(counts) ** 2 / (counts[1:] + counts[:-1])  # each about 1 by chance
+    is_plain = (distinct < 1_000) | (distinct % 10 == 0)
+    return bool(unevenness.mean() > 1.5 and np.average(is_plain, weights=counts) < 0.3)
 
 
 def _is_sorted(y: pl.Series) -> bool:

@@ -1,7 +1,7 @@
 """Encoded rows: what the graph and the networks see of a table."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Self
 
@@ -17,6 +17,7 @@ class Rows:
     codes: np.ndarray  # (n, c) int32; 0 is a rare or unknown category
     target: np.ndarray  # float32 class index or standardised value; NaN if unlabelled
     weight: np.ndarray  # float32
+    offset: np.ndarray  # float32 log of the exposure over the usual one; 0 for no exposure
     group: np.ndarray  # uint64; 0 for no group
     time: np.ndarray  # float64; NaN for no time
     as_of: np.ndarray  # float64; it may see only the labels of rows before this time
@@ -38,6 +39,18 @@ class Rows:
     def labelled(self) -> np.ndarray:
         """The positions of the rows whose labels count."""
         return np.flatnonzero(~np.isnan(self.target) & (self.weight > 0))
+
+    @property
+    def without_features(self) -> Self:
+        """For work on the labels alone: a wide table's features would be slow to copy."""
+        return replace(self, numbers=self.numbers[:, :0], codes=self.codes[:, :0])
+
+    @property
+    def rates(self) -> Self:
+        """The rows with their targets for the usual exposure, and weighted by their own."""
+        exposure = np.exp(self.offset)
+        target, weight = self.target / exposure, self.weight * exposure
+        return replace(self, target=target, weight=weight, offset=np.zeros_like(exposure))
 
     @property
     def units(self) -> np.ndarray:

@@ -24,6 +24,9 @@ from tabgraph.errors import InputError
 
 __all__ = ["Column", "Features", "Schema", "canonical_text", "infer_schema", "time_values"]
 
+# A column with two roles keeps the later, which decides how it is read.
+ROLES: tuple[Role, ...] = ("group", "weight", "exposure", "key", "time")
+
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 logger = logging.getLogger(__name__)
 
@@ -54,7 +57,7 @@ class Schema(Section):
 
     @cached_property
     def category_columns(self) -> list[int]:
-        return [i for i, column in enumerate(self.columns) if column.is_category]
+        return [i for i, column in enumerate(self.columns) if column.has_levels]
 
     @cached_property
     def inputs(self) -> list[str]:
@@ -190,6 +193,8 @@ def infer_schema(
     roles = _roles(data)
     if data.target:
         kinds[data.target] = "ignored"
+    if data.weight or data.exposure:
+        table = table.filter(counts(data))
     columns = infer_columns(table, spellings, kinds, roles, data.target)
     if read.missing:
         columns = [c if c.kind == "id" else c.with_missing(read.missing) for c in columns]
@@ -215,13 +220,14 @@ def infer_schema(
 def chosen_kinds(data: DataSettings) -> dict[str, Kind]:
     """The kinds that the settings give or imply."""
     kinds: dict[str, Kind] = {**data.kinds, **dict.fromkeys(data.ignore, "ignored")}
-    implied: dict[str | None, Kind] = {data.key: "id", data.group: "id", data.weight: "number"}
+    implied: dict[str | None, Kind] = {data.key: "id", data.group: "id"}
+    implied |= {data.weight: "number", data.exposure: "number"}
     return kinds | {name: kind for name, kind in implied.items() if name}
 
 
 def named_columns(data: DataSettings) -> dict[str, list[str]]:
     """The columns that each setting names."""
-    single = {role: getattr(data, role) for role in ("target", "key", "group", "time", "weight")}
+    single = {role: getattr(data, role) for role in ("target", *ROLES)}
     named = {role: [name] for role, name in single.items() if name is not None}
     return named | {"ignore": list(data.ignore), "kinds": list(data.kinds)}
 
@@ -253,6 +259,11 @@ def time_values(series: pl.Series) -> np.ndarray:
 
 
 def _roles(data: DataSettings) -> dict[str, Role]:
-    """A column with two roles keeps the one that decides how it is read."""
-    roles: tuple[Role, ...] = ("group", "weight", "key", "time")
-    return {getattr(data, role): role for role in roles if getattr(data, role)}
+    return {getattr(data, role): role for role in ROLES if getattr(data, role)}
+
+
+def counts(data: DataSettings) -> pl.Expr:
+    """Whether a row counts: one of weight 0, or with no exposure, is in no statistic."""
+    named = pl.selectors.by_name(*filter(None, (data.weight, data.exposure)))
+    is_zero = (named.cast(pl.Float64, strict=False) == 0).fill_null(False)
+    return ~pl.any_horizontal(pl.repeat(False, pl.len()), is_zero)

@@ -2,7 +2,8 @@
 
 A model's *outputs* are logits or standardised values, of shape (..., rows, outputs). The inverse
 link turns them into *means*: the expected target, as class probabilities or a standardised value.
-*Predictions* are means in the target's own units.
+*Predictions* are means in the target's own units. A member's outputs are for the usual exposure,
+and the blend adds each row's offset.
 """
 
 from abc import ABC, abstractmethod
@@ -29,6 +30,7 @@ class Task(Section, ABC):
 
     kind: ClassVar[TaskKind]  # whether the target's column is read as labels or as numbers
     loss_name: ClassVar[str]
+    takes_exposure: ClassVar[bool] = False  # Only a log link does.
 
     objective: str  # its name in `TASKS`
     target: Target
@@ -94,12 +96,14 @@ class Task(Section, ABC):
 
     def constant(self, rows: Rows) -> np.ndarray:
         """The (outputs,) of the best guess that ignores the features."""
-        return self.link(
-            torch.tensor(self._mean(rows.target[rows.labelled], rows.weight[rows.labelled]))
-        ).numpy()
+        return self.link(torch.tensor(self._mean(rows.without_features[rows.labelled]))).numpy()
 
-    def _mean(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return np.average(self.vectors(targets), 0, weights.astype(float))
+    def constant_outputs(self, known: Rows, rows: Rows) -> np.ndarray:
+        """The (rows, outputs) of the constant guess that is best for the `known` rows."""
+        return self.constant(known) + rows.offset[:, None]
+
+    def _mean(self, rows: Rows) -> np.ndarray:
+        return np.average(self.vectors(rows.target), 0, rows.weight.astype(float))
 
     @abstractmethod
     def metrics(self, outputs: np.ndarray, rows: Rows, threshold: float | None) -> dict[str, float]:
@@ -146,8 +150,9 @@ class Classification(Task):
         index = targets.long()[:, None].expand(*outputs.shape[:-1], 1)
         return outputs.logsumexp(-1) - outputs.gather(-1, index)[..., 0]
 
-    def _mean(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        counts = np.bincount(targets.astype(int), weights, self.classes) + 0.5 * weights.mean()
+    def _mean(self, rows: Rows) -> np.ndarray:
+        counts = np.bincount(rows.target.astype(int), rows.weight, self.classes)
+        counts += 0.5 * rows.weight.mean()
         return counts / counts.sum()
 
     def metrics(self, outputs: np.ndarray, rows: Rows, threshold: float | None) -> dict[str, float]:
@@ -183,11 +188,21 @@ class Regression(Task):
 
     mean: float = 0.0
     deviation: float = 1.0
+    never_negative: bool = False
+
+    @property
+    def loss_power(self) -> float:
+        """The power of the target's unit that the loss is in."""
+        return 2
 
     @classmethod
     def fit(cls, objective: str, target: Target, values: np.ndarray, data: DataSettings) -> Self:
         return cls(
-            objective=objective, target=target, mean=values.mean(), deviation=values.std() or 1.0
+            objective=objective,
+            target=target,
+            mean=values.mean(),
+            deviation=values.std() or 1.0,
+            never_negative=values.min() >= 0,
         )
 
     def encode(self, column: pl.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -218,10 +233,12 @@ class Regression(Task):
         return loss
 
     def predictions(self, outputs: np.ndarray) -> np.ndarray:
-        return self.values(self.means(outputs))
+        return self.values(self.means(outputs)).clip(0 if self.never_negative else -np.inf)
 
     def row_losses(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return super().row_losses(outputs, targets) * self.deviation**2
+        if self.never_negative:
+            outputs = outputs.clip(-self.mean / self.deviation)
+        return super().row_losses(outputs, targets) * self.deviation**self.loss_power
 
     def metrics(self, outputs: np.ndarray, rows: Rows, threshold: float | None) -> dict[str, float]:
         truth, weight = self.values(rows.target), rows.weight.astype(float)
@@ -240,8 +257,10 @@ TASKS: Plugins[Task] = Plugins(
     "tabgraph.tasks",
     log_loss="tabgraph.data.task:Classification",
     squared="tabgraph.data.task:Regression",
+    absolute="tabgraph.data.objectives:Absolute",
+    poisson="tabgraph.data.objectives:Poisson",
+    tweedie="tabgraph.data.objectives:Tweedie",
 )
-DEFAULT_OBJECTIVES = {"classification": "log_loss", "regression": "squared"}
 
 
 def chosen_classes(probabilities: np.ndarray, threshold: float | None) -> np.ndarray:

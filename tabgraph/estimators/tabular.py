@@ -45,7 +45,8 @@ class TabGraphEstimator(Explaining, BaseEstimator):
     random_state : int or None, default=0
         The seed. None means 0.
     objective : str or None, default=None
-        The task, by its name. None is log loss for classes, and squared error for numbers.
+        For numbers: "squared", "absolute", "poisson" or "tweedie". None predicts the mean, with a
+        log link where the target piles up at zero.
     time_limit : float or None, default=None
         Seconds for `fit`. Reading the table and linking its rows cannot be cut short.
     device : str, default="auto"
@@ -56,6 +57,8 @@ class TabGraphEstimator(Explaining, BaseEstimator):
         A column of X whose rows are held out together, such as a patient's visits.
     time : str or None, default=None
         A column of X that orders the rows. The newest are held out to judge the model.
+    exposure : str or None, default=None
+        A column of X, such as years insured, that a count or an amount is proportional to.
     class_weight : "balanced", mapping or None, default=None
         For classes: a weight for each label, or "balanced" to weigh all classes alike.
     threshold_metric : {"f1", "balanced_accuracy", "accuracy"} or None, default=None
@@ -81,6 +84,7 @@ class TabGraphEstimator(Explaining, BaseEstimator):
         key: str | None = None,
         group: str | None = None,
         time: str | None = None,
+        exposure: str | None = None,
         class_weight: Literal["balanced"] | Mapping[Any, float] | None = None,
         threshold_metric: Literal["f1", "balanced_accuracy", "accuracy"] | None = None,
         accept_changes: bool = False,
@@ -95,6 +99,7 @@ class TabGraphEstimator(Explaining, BaseEstimator):
         self.key = key
         self.group = group
         self.time = time
+        self.exposure = exposure
         self.class_weight = class_weight
         self.threshold_metric = threshold_metric
         self.accept_changes = accept_changes
@@ -155,6 +160,7 @@ class TabGraphEstimator(Explaining, BaseEstimator):
             "key": self.key,
             "group": self.group,
             "time": self.time,
+            "exposure": self.exposure,
             "weight": WEIGHT if weighted else None,
             "class_weight": class_weight,
         }
@@ -248,7 +254,9 @@ def estimator_of(model: Model) -> TabGraphEstimator:
     make = TabGraphClassifier if model.task.classes else TabGraphRegressor
     others = settings.only("read", "graph", "gcn", "table2graph", "trees")
     # The rest of `data` is in the parameters, or comes with `fit`.
-    others["data"] = data.model_dump(include={"ignore", "kinds", "missing_codes", "shorten_tails"})
+    others["data"] = data.model_dump(
+        include={"ignore", "kinds", "missing_codes", "shorten_tails", "tweedie_power"}
+    )
     if data.weight not in (None, WEIGHT):
         others["data"]["weight"] = data.weight
     estimator = make(
@@ -259,6 +267,7 @@ def estimator_of(model: Model) -> TabGraphEstimator:
         key=data.key,
         group=data.group,
         time=data.time,
+        exposure=data.exposure,
         class_weight=data.class_weight,
         threshold_metric=settings.threshold_metric,
         settings=others,

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from tabgraph.data.rows import Rows
 from tabgraph.data.task import Task
@@ -30,7 +31,13 @@ class Blend:
         # Rows that are near in time err alike, so they say less about the next span.
         independence = 1 if np.isnan(rows.time).all() else TIMED_INDEPENDENCE
         weights, _ = fit_weights(
-            task, stacked, rows.target, rows.weight, prior / prior.sum(), independence=independence
+            task,
+            stacked,
+            rows.target,
+            rows.weight,
+            prior / prior.sum(),
+            offset=rows.offset,
+            independence=independence,
         )
         parts = np.split(weights, np.cumsum([*map(len, priors)])[:-1])
         return cls(dict(zip(members, parts, strict=True)))
@@ -46,10 +53,11 @@ class Blend:
         total = sum(own.sum() for own in self.weights.values()) or 1
         return {name: float(own.sum() / total) for name, own in self.weights.items()}
 
-    def __call__(self, heads: Heads) -> np.ndarray:
-        """(rows, outputs)."""
+    def __call__(self, heads: Heads, rows: Rows) -> np.ndarray:
+        """(rows, outputs), for each row's own exposure."""
         stacked = np.hstack([heads[name] for name in self.used]).astype(float)
-        return np.einsum("rho,h->ro", stacked, np.hstack([self.weights[n] for n in self.used]))
+        weights = np.hstack([self.weights[name] for name in self.used])
+        return np.einsum("rho,h->ro", stacked, weights) + rows.offset[:, None]
 
 
 @torch.enable_grad()
@@ -60,6 +68,7 @@ def fit_weights(
     row_weights: np.ndarray,
     prior: np.ndarray,
     *,
+    offset: np.ndarray | float = 0.0,
     independence: float = 1,
 ) -> tuple[np.ndarray, float]:
     """Non-negative weights for (rows, heads, outputs), and the mean loss that they give.
@@ -72,21 +81,25 @@ def fit_weights(
     if not len(targets):
         return prior, np.nan
     by_head = torch.tensor(heads.transpose(1, 0, 2), dtype=torch.float64).contiguous()
-    truth, share = torch.tensor(targets), torch.tensor(row_weights / row_weights.sum(dtype=float))
+    truth, shift = torch.tensor(targets), torch.tensor(offset)[..., None]
+    share = torch.tensor(row_weights).double() / row_weights.sum(dtype=float)
+
+    def shares_of_loss(weights: Tensor) -> Tensor:
+        return task.losses(torch.tensordot(weights, by_head, 1) + shift, truth) * share
 
     def mean_loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         given = torch.tensor(weights, requires_grad=True)
-        loss = task.losses(torch.tensordot(given, by_head, 1), truth) @ share.double()
+        loss = shares_of_loss(given).sum()
         return loss.item(), torch.autograd.grad(loss, given)[0].numpy()
 
     # Where a few rows make most of the loss, they are all the evidence that there is.
-    losses = task.losses(torch.tensordot(torch.tensor(prior), by_head, 1), truth) * share
-    rows = min(len(targets), 3 * float(losses.sum() ** 2 / (losses.square().sum() + 1e-300)))
-    rows *= independence / (task.dispersion(float(losses.sum())) + 1e-12)
+    losses = shares_of_loss(torch.tensor(prior))
+    evidence = min(len(targets), 3 * float(losses.sum() ** 2 / (losses.square().sum() + 1e-300)))
+    evidence *= independence / (task.dispersion(float(losses.sum())) + 1e-12)
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
         (loss, gradient), gap = mean_loss(weights), weights - prior
-        return rows * loss + PRIOR_ROWS * gap @ gap, rows * gradient + 2 * PRIOR_ROWS * gap
+        return evidence * loss + PRIOR_ROWS * gap @ gap, evidence * gradient + 2 * PRIOR_ROWS * gap
 
     weights = minimize(objective, prior, jac=True, bounds=[(0, None)] * len(prior)).x
     return weights, mean_loss(weights)[0]

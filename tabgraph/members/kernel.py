@@ -80,7 +80,7 @@ class Kernel(Member):
         return self.with_rows(training.fold.train)
 
     def with_rows(self, rows: Rows) -> Self:
-        rows = rows.sample(MOST_ROWS)
+        rows = rows.sample(MOST_ROWS).rates
         scales, points = torch.tensor(self.log_scales).exp(), self._scaled(rows)
         truth, weight = self.task.vectors(rows.target), rows.weight / rows.weight.mean()
         mean, matrix = np.average(truth, 0, weight), torch.empty(len(rows), len(rows))

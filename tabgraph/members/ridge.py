@@ -16,6 +16,7 @@ from tabgraph.members.base import Batch, Member, Training
 
 SHRINKAGE = 0.05  # of a row's mean squared length
 WRONG_CLASS = np.exp(-6)  # the odds that a label gives to each other class
+FLOOR = 0.01
 MOST_CELLS = 25_000_000
 
 
@@ -50,7 +51,8 @@ class Ridge(Member):
         return self._solved(self.task, rows)
 
     def predict(self, batch: Batch) -> np.ndarray:
-        return (batch.rows.numbers @ self.weight + self.bias)[:, None]
+        fitted = (batch.rows.numbers @ self.weight + self.bias)[:, None]
+        return fitted if self.task.classes else self.task.link(torch.tensor(fitted), FLOOR).numpy()
 
     def save(self, folder: Path) -> None:
         save_arrays(folder, {"weight": self.weight, "bias": self.bias})
@@ -62,8 +64,10 @@ class Ridge(Member):
     @classmethod
     def _solved(cls, task: Task, rows: Rows) -> Self:
         """Solve twice: the second time, each column counts as much as it did in the first."""
-        rows = rows.sample(MOST_CELLS // (rows.numbers.shape[1] + task.outputs))
-        target = task.link(torch.tensor(task.vectors(rows.target)), WRONG_CLASS).numpy()
+        rows = rows.sample(MOST_CELLS // (rows.numbers.shape[1] + task.outputs)).rates
+        target = task.vectors(rows.target)
+        if task.classes:
+            target = task.link(torch.tensor(target), WRONG_CLASS).numpy()
         centre, mean = (np.average(a, 0, rows.weight.astype(float)) for a in (rows.numbers, target))
         centred = rows.numbers - centre
         emphasis = np.linalg.norm(_solve(centred, target - mean, rows.weight), axis=1)

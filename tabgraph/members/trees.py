@@ -12,6 +12,7 @@ import torch
 from tabgraph.config import Settings
 from tabgraph.config.models import TreeSettings
 from tabgraph.data.dataset import Fold
+from tabgraph.data.objectives import Absolute, Tweedie
 from tabgraph.data.rows import Rows
 from tabgraph.data.task import Task
 from tabgraph.data.vocabulary import MOST_LEVELS
@@ -77,11 +78,7 @@ class Trees(Member):
                 "logging_level": "Silent",
             }
         )
-        pools = [
-            catboost.Pool(_features(rows), _labels(rows, task), weight=rows.weight, thread_count=1)
-            for rows in (train, valid)
-            if len(rows)
-        ]
+        pools = [_pool(rows, task) for rows in (train, valid) if len(rows)]
         booster.fit(
             pools[0],
             eval_set=pools[1:] or None,
@@ -110,7 +107,9 @@ class Trees(Member):
         raw = torch.from_numpy(raw.reshape(len(raw), 1, -1))
         if self.task.classes == 2:
             raw = torch.cat([torch.zeros_like(raw), raw], 2)
-        return (raw.log_softmax(2) if self.task.classes else self.task.link(raw)).numpy()
+        if self.task.classes:
+            return raw.log_softmax(2).numpy()
+        return (raw if isinstance(self.task, Tweedie) else self.task.link(raw)).numpy()
 
     def save(self, folder: Path) -> None:
         if self.booster:
@@ -146,11 +145,21 @@ def _features(rows: Rows) -> Any:
     return FeaturesData(numbers, _SPELT_CODES[rows.codes] if rows.codes.shape[1] else None)
 
 
-def _labels(rows: Rows, task: Task) -> np.ndarray:
-    return rows.target.astype(int) if task.classes else rows.target
+def _pool(rows: Rows, task: Task) -> Any:
+    from catboost import Pool
+
+    labels, baseline = rows.target.astype(int) if task.classes else rows.target, None
+    if isinstance(task, Tweedie):
+        labels, baseline = labels / task.level, rows.offset
+    return Pool(_features(rows), labels, weight=rows.weight, baseline=baseline, thread_count=1)
 
 
 def _objective(task: Task) -> dict[str, Any]:
     if task.classes > 2:
         return {"loss_function": "MultiClass", "classes_count": task.classes}
+    if isinstance(task, Tweedie):
+        loss = "Poisson" if task.power == 1 else f"Tweedie:variance_power={task.power}"
+        return {"loss_function": loss, "leaf_estimation_iterations": 1}
+    if isinstance(task, Absolute):
+        return {"loss_function": "MAE"}
     return {"loss_function": "Logloss" if task.classes else "RMSE"}

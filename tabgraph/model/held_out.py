@@ -1,6 +1,6 @@
 """Predictions for rows that the predicting model did not learn from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
@@ -35,9 +35,8 @@ class HeldOut:
 
     def metrics(self, contender: str, which: slice | np.ndarray = np.s_[:]) -> dict[str, float]:
         """A contender's metrics, on all the rows or on some."""
-        # Metrics read no features, and a wide table's would be slow to copy.
-        rows = replace(self.rows, numbers=self.rows.numbers[:, :0], codes=self.rows.codes[:, :0])
-        return self.task.metrics(self.outputs[contender][which], rows[which], self.threshold)
+        rows = self.rows.without_features[which]
+        return self.task.metrics(self.outputs[contender][which], rows, self.threshold)
 
     def all_metrics(self) -> dict[str, dict[str, float]]:
         return {contender: self.metrics(contender) for contender in self.outputs if len(self.rows)}

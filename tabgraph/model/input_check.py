@@ -63,7 +63,7 @@ def _blank_rates(model: Model, features: Features) -> dict[int, float]:
 def _usual_rate(model: Model, position: int) -> float:
     """That share among rows that the model did not learn from, estimated from what it keeps."""
     encoder, vocabulary = model.encoder, model.encoder.vocabulary
-    if not model.schema.columns[position].is_category:
+    if not model.schema.columns[position].has_levels:
         flags = encoder.scaler.is_flag & (
             encoder.number_columns[: len(encoder.scaler.mean)] == position
         )

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from tabgraph.files import read_json, save_arrays, write_json
+from tabgraph.files import load_array, read_json, save_arrays, write_json
 
 
 def _from_format_1(old: Path, manifest: dict[str, Any], new: Path) -> None:
@@ -17,6 +18,8 @@ def _from_format_1(old: Path, manifest: dict[str, Any], new: Path) -> None:
     for stored in (new / "rows", new / "graph" / "index" / "origins"):
         if stored.exists():  # A row saw the labels of all earlier rows.
             (stored / "as_of.npy").symlink_to((stored / "time.npy").readlink())
+    if (old / "rows").exists():
+        np.save(new / "rows" / "offset.npy", np.zeros_like(load_array(old / "rows" / "weight.npy")))
 
     settings, encoder = manifest["settings"], read_json(old / "encoder" / "encoder.json")
     for data in (settings["data"], encoder["data"]):
@@ -32,6 +35,7 @@ def _from_format_1(old: Path, manifest: dict[str, Any], new: Path) -> None:
         task = {"objective": "squared", "mean": encoder["target_mean"]}
         task["deviation"] = encoder["target_deviation"]
     described = {"schema": encoder["schema"], "data": encoder["data"], "timeline": None}
+    described["usual_exposure"] = 1
     described["task"] = task | {"target": encoder["target"]}
     write_json(new / "encoder" / "encoder.json", described)
 

@@ -96,7 +96,9 @@ class Model(Predictor):
         return pl.DataFrame(columns)
 
     def warm_up(self) -> pl.DataFrame:
-        return self.predict(pl.DataFrame(dict.fromkeys(self.schema.inputs, (None,))))
+        exposure = self.settings.data.exposure
+        row = {name: [1 if name == exposure else None] for name in self.schema.inputs}
+        return self.predict(pl.DataFrame(row))
 
     def outputs(self, rows: Rows) -> np.ndarray:
         """The task's (rows, outputs) for new rows."""
@@ -106,7 +108,8 @@ class Model(Predictor):
         )
 
     def batch_outputs(self, batch: Batch) -> np.ndarray:
-        return self.blend({name: self.members[name].predict(batch) for name in self.blend.used})
+        heads = {name: self.members[name].predict(batch) for name in self.blend.used}
+        return self.blend(heads, batch.rows)
 
     def batch_predictions(self, batch: Batch) -> np.ndarray:
         """(rows, classes) probabilities, or (rows, 1) values in the target's units."""

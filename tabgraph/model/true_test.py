@@ -45,7 +45,7 @@ class TrueTest:
             return None
         kept = np.append(*(subset(labelled[is_new[labelled] == n], TESTED_ROWS) for n in (0, 1)))
         kept = kept[np.lexsort((rows.position[kept], np.nan_to_num(rows.time[kept])))]
-        guess = np.tile(model.task.constant(rows), (len(kept), 1))
+        guess = model.task.constant_outputs(rows, rows[kept])
         rows = rows[kept]
         losses = model.task.row_losses(guess, rows.target)
         return cls(model, rows, is_new[kept], model.outputs(rows), losses)
@@ -84,7 +84,7 @@ class TrueTest:
     def _usual_loss(self) -> float:
         """That of a constant, on the rows that the model has learned from if any are at hand."""
         task, known = self.model.task, self._known()
-        guess = np.tile(task.constant(known), (len(known), 1))
+        guess = task.constant_outputs(known, known)
         return float(task.row_losses(guess, known.target).mean()) + 1e-12
 
     def _known(self) -> Rows:

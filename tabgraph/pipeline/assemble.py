@@ -49,8 +49,8 @@ class Assemble(Step[TrainedModel]):
             if len(rows := data.test.sample(TESTED_ROWS)):
                 batch = Batch.of_new(rows, model.graph)
                 heads = {name: member.predict(batch) for name, member in model.members.items()}
-                outputs = {name: blend(heads) for name, blend in judged.blends.items()}
-                outputs["constant"] = np.tile(model.task.constant(data.learned), (len(rows), 1))
+                outputs = {name: blend(heads, rows) for name, blend in judged.blends.items()}
+                outputs["constant"] = model.task.constant_outputs(data.learned, rows)
                 held_out = HeldOut("test", model.task, rows, outputs, model.threshold)
                 work.summary.figures |= flat("test", held_out.all_metrics())
         if self.settings.model == "auto" and not model.column_links:

@@ -82,7 +82,7 @@ def _night(past: Table, following: pl.DataFrame, settings: Settings) -> Night:
             outputs[name] = trained.model.outputs(rows)
     task, learned = trained.model.task, trained.data.learned
     outputs = {"model": outputs["model"], "trees": outputs["trees"]}
-    outputs["constant"] = np.tile(task.constant(learned), (len(rows), 1))
+    outputs["constant"] = task.constant_outputs(learned, rows)
     held_out = HeldOut("test", task, rows, outputs, trained.model.threshold)
     span = trained.model.encoder.time_span(trained.model.schema.times(following))
     return Night(len(learned.labelled), span, held_out)

@@ -16,10 +16,11 @@ from tabgraph.data.folds import TEST, TRAIN, assign_folds, fold_count, validatio
 from tabgraph.data.identity import FEW_REPEATS, are_draws, identify, told_apart
 from tabgraph.data.names import listed
 from tabgraph.data.notes import table_notes
+from tabgraph.data.objectives import fit_task
 from tabgraph.data.rows import Rows, subset
-from tabgraph.data.schema import Schema, infer_schema
+from tabgraph.data.schema import Schema, counts, infer_schema
 from tabgraph.data.target import infer_target
-from tabgraph.data.task import DEFAULT_OBJECTIVES, TASKS
+from tabgraph.data.task import TASKS
 from tabgraph.data.timeline import Timeline
 from tabgraph.errors import InputError
 from tabgraph.files import array_writer, write_json
@@ -50,17 +51,16 @@ class Ingest(Step[Dataset]):
 
     def compute(self, work: Work) -> None:
         table, data, objective = self.table.rows, self.settings.data, self.settings.objective
-        if objective and not data.task:
-            data = data.model_copy(update={"task": TASKS[objective].kind})
+        if (objective or data.exposure) and not data.task:
+            data = data.model_copy(update={"task": TASKS[objective or "poisson"].kind})
         schema = self.table.schema or infer_schema(table, data, self.settings.read)
-        labels = table.select(pl.nth(table.collect_schema().names().index(str(data.target))))
-        column = labels.collect(engine="streaming").to_series()
-        target = infer_target(column, data)
-        targets = target.encode(column)
+        labels = pl.nth(table.collect_schema().names().index(str(data.target))).alias("label")
+        column, counted = table.select(labels, counts=counts(data)).collect(engine="streaming")
+        if not counted.any():
+            raise InputError("No row has a weight and an exposure above zero.")
+        target = infer_target(column.filter(counted).alias(str(data.target)), data)
+        targets = np.where(counted, target.encode(column.alias(target.name)), np.nan)
         del column
-        objective = objective or DEFAULT_OBJECTIVES[target.task]
-        if TASKS[objective].kind != target.task:
-            raise InputError(f"The objective {objective!r} is not one for {target.task}.")
 
         known = [identify(part, schema.features(part), schema, data) for _, part in chunks(table)]
         key_type = np.result_type(*(part.pop("key") for part in known))
@@ -78,9 +78,14 @@ class Ingest(Step[Dataset]):
         timeline = _timeline(time[~np.isnan(targets) & (folds != TEST)], schema, data)
         del group, time
 
-        fitted = np.flatnonzero(folds != TEST)
+        fitted = np.flatnonzero((folds != TEST) & counted.to_numpy())
         values = targets[fitted]
-        task = TASKS[objective].fit(objective, target, values[~np.isnan(values)], data)
+        task = fit_task(objective, target, values[~np.isnan(values)], data)
+        if task.takes_exposure and not objective:
+            work.summary.notes.append(
+                f"{target.name!r} is like a count or an amount, so its mean is fitted with a log "
+                "link, by the objective 'poisson'."
+            )
         sample = rows_at(table, subset(fitted, max(1_000, SAMPLED_CELLS // len(schema.columns))))
         gaps = [  # the optional columns that seldom have a gap of their own
             column.name
@@ -93,7 +98,7 @@ class Ingest(Step[Dataset]):
             Encoder.fit(_with_gaps(sample, gaps), schema, task, data), timeline=timeline
         )
         unused = set(schema.inputs) - {encoder.column_names[i] for i in encoder.used_columns}
-        encoder = replace(encoder, schema=schema.with_optional(unused))
+        encoder = replace(encoder, schema=schema.with_optional(unused - {data.exposure}))
         encoder.save(work.folder / "encoder")
         self._write(work.folder, encoder, digest=digest, folds=folds, key_type=key_type, gaps=gaps)
         work.summary.notes += table_notes(sample, schema, target)
@@ -151,11 +156,11 @@ def _with_repeats_settled(
     repeats = len(digest) - pl.Series(digest).n_unique()
     if repeats < NOTABLE_REPEATS * len(digest):
         return digest
-    _, firsts, counts = np.unique(digest, return_index=True, return_counts=True)
-    if are_draws(schema.features(rows_at(table, subset(np.sort(firsts), 2_000))), counts):
-        return told_apart(digest) if np.median(counts) > FEW_REPEATS else digest
+    _, firsts, copies = np.unique(digest, return_index=True, return_counts=True)
+    if are_draws(schema.features(rows_at(table, subset(np.sort(firsts), 2_000))), copies):
+        return told_apart(digest) if np.median(copies) > FEW_REPEATS else digest
     summary.notes.append(
-        f"{repeats:,} rows repeat the features of an earlier row, one of them {counts.max():,} "
+        f"{repeats:,} rows repeat the features of an earlier row, one of them {copies.max():,} "
         "times in all. Copies are held out together, and count once in a standard error."
     )
     return digest
@@ -209,11 +214,12 @@ def _describe(data: Dataset, summary: Summary) -> None:
             "lack. They are learned, but left out of the scores."
         )
     if encoder.task.classes and labelled >= 100:
-        counts = np.bincount(data.rows.target[data.rows.labelled].astype(int))
-        if lone := [encoder.target.labels[index] for index in np.flatnonzero(counts == 1)]:
+        sizes = np.bincount(data.rows.target[data.rows.labelled].astype(int))
+        if lone := [encoder.target.labels[index] for index in np.flatnonzero(sizes == 1)]:
             summary.notes.append(f"Only one row has each of the classes {listed(lone)}: a slip?")
     offered = {*encoder.schema.number_columns, *encoder.schema.category_columns}
-    if dropped := [encoder.column_names[i] for i in sorted(offered - set(encoder.used_columns))]:
+    unused = (encoder.column_names[i] for i in sorted(offered - set(encoder.used_columns)))
+    if dropped := [name for name in unused if name != encoder.data.exposure]:
         summary.notes.append(
             f"Dropped, as empty, constant or never repeating in the training rows: "
             f"{listed(dropped)}."

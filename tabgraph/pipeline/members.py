@@ -161,8 +161,8 @@ class FitBlend(Step[Judged]):
                 save_arrays(work.folder / "blends" / name, weights)
                 outputs[name] = cross_fitted(task, own, heads, rows)
         # One guess for all folds: each fold's own leans away from the rows that it lacks.
-        guess = np.mean([task.constant(fold.train) for fold in folds], axis=0)
-        outputs["constant"] = np.tile(guess, (len(rows), 1))
+        guesses = [task.constant_outputs(fold.train, rows) for fold in folds]
+        outputs["constant"] = np.mean(guesses, axis=0)
         threshold = self._threshold(task, outputs["blend"], rows)
         HeldOut("valid", task, rows, outputs, threshold).save(work.folder / "held_out")
 
@@ -196,5 +196,5 @@ def cross_fitted(task: Task, members: dict[str, Member], heads: Heads, rows: Row
     part, outputs = rows.units % np.uint64(parts), np.empty((len(rows), task.outputs))
     for own in (part == number for number in np.unique(part)):
         blend = Blend.fit(task, members, {n: heads[n][~own] for n in members}, rows[~own])
-        outputs[own] = blend({name: heads[name][own] for name in members})
+        outputs[own] = blend({name: heads[name][own] for name in members}, rows[own])
     return outputs

@@ -36,7 +36,10 @@ def _importance(model: Model, rows: Rows) -> Panel:
     measured = measured.filter(pl.col("column").is_in(in_use.implode()))
     loss, scale = model.task.loss_name, 1.0
     if isinstance(model.task, Regression):
-        loss, scale = f"{loss}, in target variances,", model.task.deviation**-2
+        loss, scale = (
+            f"{loss} of the standardised target",
+            model.task.deviation**-model.task.loss_power,
+        )
     bars = [
         Bar(name, scale * increase, number(scale * increase, 2), 2 * scale * error)
         for name, _, increase, error in measured.head(SHOWN_BARS).iter_rows()

@@ -63,7 +63,7 @@ def evaluate_tabular(model: Model, table: pl.LazyFrame) -> Evaluation:
     if not labelled:
         raise InputError(f"No row has a value of {name!r} that the model knows.")
     rows = Rows(**{f: np.concatenate([vars(p)[f] for p in labelled]) for f in vars(labelled[0])})
-    ours, guess = model.outputs(rows), np.tile(task.constant(rows), (len(rows), 1))
+    ours, guess = model.outputs(rows), task.constant_outputs(rows, rows)
     outputs = {"blend": ours, "constant": guess}
     scored = HeldOut("test", task, rows, outputs, model.threshold)
     learned = learned_from(model, rows)

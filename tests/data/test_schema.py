@@ -248,3 +248,13 @@ def test_sentences_without_spaces_are_text():
     rows = pl.DataFrame({"review": ["天地人山水火", "天地人山水木", "金土日月金土"]})
     a, b, c = schema.features(rows).numbers[:, 2:]
     assert a @ b > 0.7 > a @ c
+
+
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.String])
+def test_digits_that_name_things_are_categories_whatever_their_type(dtype):
+    random = np.random.default_rng(0)
+    postcodes = random.integers(10_000, 99_999, 200)[random.zipf(1.3, 2_000) % 200]
+    measures = random.normal(5_000, 50, 2_000).astype(int)
+    table = pl.DataFrame({"zip": postcodes, "grams": measures, "shop_id": measures % 7})
+    described = [(c.kind, c.has_levels) for c in schema_of(table.cast(dtype)).columns]
+    assert described == [("number", True), ("number", False), ("category", True)]

@@ -12,7 +12,7 @@ HALVES = np.array([0.5, 0.5])
 
 
 def labelled(target):
-    return SimpleNamespace(target=target, weight=np.ones(len(target)))
+    return SimpleNamespace(target=target, weight=np.ones(len(target)), offset=0 * target)
 
 
 def test_it_mends_overconfidence_and_ignores_a_useless_head(task_of):
@@ -23,7 +23,9 @@ def test_it_mends_overconfidence_and_ignores_a_useless_head(task_of):
     weights, loss = fit_weights(task_of(3), heads, target, np.ones(len(target)), HALVES)
     np.testing.assert_allclose(weights, [0.25, 0], atol=0.02)
     assert loss == pytest.approx(
-        metrics.log_loss(target, softmax(Blend({"a": weights})({"a": heads}), axis=1))
+        metrics.log_loss(
+            target, softmax(Blend({"a": weights})({"a": heads}, labelled(target)), axis=1)
+        )
     )
 
 

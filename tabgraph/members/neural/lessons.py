@@ -114,7 +114,8 @@ class Lessons:
         def bias(positions: np.ndarray) -> float:
             """The mean residual of the output that is furthest off, in standard errors."""
             batch = Batch.of_stored(self.training.fold.train, positions, self.training.graph)
-            residuals = task.vectors(batch.rows.target) - task.means(network.heads(batch)[:, 0])
+            outputs = network.heads(batch)[:, 0] + batch.rows.offset[:, None]
+            residuals = task.vectors(batch.rows.target) - task.means(outputs)
             return (abs(residuals.mean(0)) / (residuals.std(0) + 0.01)).max() * len(
                 positions
             ) ** 0.5
@@ -136,9 +137,12 @@ def calibrated_loss(batch: Batch, any_level: bool, network: Network) -> float:
     """
     task, rows, heads = network.task, batch.rows, network.heads(batch)
     if any_level:
-        means = torch.from_numpy(np.average(task.means(heads), 0, rows.weight))
+        means = torch.from_numpy(
+            np.average(task.means(heads), 0, rows.weight * np.exp(rows.offset))
+        )
         heads = heads + (task.constant(rows) - task.link(means).numpy())
-    return fit_weights(task, heads, rows.target, rows.weight, np.array(network.prior))[1]
+    prior = np.array(network.prior)
+    return fit_weights(task, heads, rows.target, rows.weight, prior, offset=rows.offset)[1]
 
 
 def recent_draws(rows: Rows, examples: np.ndarray, span: int, half_life: float) -> np.ndarray:

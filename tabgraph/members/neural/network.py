@@ -66,6 +66,8 @@ class Network(nn.Module, ABC):
     def task_loss(self, outputs: Tensor, rows: Rows) -> Tensor:
         """The weighted mean over the rows, and over the ensemble's independent networks."""
         weight = self.tensor(rows.weight)
+        if self.task.takes_exposure:
+            outputs = outputs + self.tensor(rows.offset[:, None])
         return (self.task.losses(outputs, self.tensor(rows.target)) * weight).mean() / weight.mean()
 
     def penalised(self, loss: Tensor, embedding: FeatureEmbedding) -> Tensor:

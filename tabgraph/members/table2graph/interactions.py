@@ -86,6 +86,7 @@ def check_links(network: ColumnNetwork, rows: Rows) -> tuple[np.ndarray, np.ndar
             for _ in range(2)
         )
         without = network(Batch(rows)).heads[0].mean(0) - first
+        without += network.tensor(rows.offset[:, None])
         residuals = truth - network.task.inverse_link(without)
         agreement = (residuals * second).sum(-1)
         for i, j in (pairs.T, pairs.flip(1).T):
