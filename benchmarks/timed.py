@@ -42,7 +42,11 @@ class Timed:
 
     def night(self, table: pl.DataFrame, cut: float) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The rows up to a cut, and those from there to the next."""
-        start, stop = (self.boundary(table, share) for share in (cut, cut + STEP))
+        start = stop = len(table)
+        for step in range(1, round((1 - cut) / STEP) + 1):
+            # Each night has a timestamp at least, however few there are.
+            latest = int(table[self.time].search_sorted(table[self.time][start - 1], "left"))
+            start, stop = min(self.boundary(table, 1 - step * STEP), latest), start
         return table[:start], table[start:stop]
 
     def loss(self, predicted: np.ndarray, rows: pl.DataFrame) -> float:
