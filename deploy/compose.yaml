@@ -3,7 +3,7 @@ name: tabgraph
 
 x-tabgraph: &tabgraph
   image: tabgraph
-  build: { context: .., dockerfile: deploy/Dockerfile }
+  pull_policy: never
   init: true
   restart: unless-stopped
 
@@ -33,6 +33,8 @@ services:
 
   prefect:
     <<: *tabgraph
+    # One service builds the image for all: several that build one tag race with each other.
+    build: { context: .., dockerfile: deploy/Dockerfile }
     command: prefect server start --host 0.0.0.0 --port 4200
     environment:
       PGPASSWORD: *password

@@ -13,10 +13,13 @@ from prefect.client.schemas import FlowRun
 from prefect.exceptions import ObjectNotFound
 from prefect.runtime import flow_run
 from prefect.states import Completed, Crashed, Failed, State
+from prefect.utilities.timeout import timeout
 
 from tabgraph.config import Settings, make_settings
 from tabgraph.config.file import read_settings_file
-from tabgraph.runtime.alerts import alert
+from tabgraph.errors import Fault
+from tabgraph.redaction import hidden
+from tabgraph.runtime.alerts import alert, alerting
 from tabgraph.runtime.console import console, run_log
 from tabgraph.tracking.job import Job, Outcome, Refused, started
 from tabgraph.tracking.lineage import git_commit
@@ -25,8 +28,31 @@ from tabgraph.tracking.runs import run_name
 from tabgraph.tracking.store import run_address
 
 
+class _OutOfTime(TimeoutError):
+    pass
+
+
 def loaded(settings: Path | Settings) -> Settings:
-    return make_settings(read_settings_file(settings)) if isinstance(settings, Path) else settings
+    if isinstance(settings, Settings):
+        return settings
+    given = read_settings_file(settings)
+    # A file that has become invalid may still say whom to tell.
+    with alerting(
+        make_settings({"webhook": given.get("webhook")}), given.get("name", settings.name)
+    ):
+        return make_settings(given)
+
+
+@contextmanager
+def within_limit(settings: Settings) -> Iterator[None]:
+    """End a run that hangs where no other limit reaches, such as on a dead mount."""
+    try:
+        with timeout(settings.run_limit, _OutOfTime):
+            yield
+    except _OutOfTime:
+        raise Fault(
+            f"The run has not ended in {settings.run_limit:,.0f} seconds (run_limit)."
+        ) from None
 
 
 @contextmanager
@@ -39,7 +65,8 @@ def flow_job(given: Path | Settings) -> Iterator[Job]:
             job.run.set_tags(git_commit(given.parent))
         for tags in job.killed:
             _mark_crashed(tags.get("tabgraph.flow_run"))
-        yield job
+        with within_limit(settings):
+            yield job
 
 
 def name_flow_run(model: str, outcome: str = "", version: int | None = None) -> None:
@@ -61,14 +88,16 @@ def final_state(outcome: Outcome) -> State:
 def announce(flow: Any, flow_run: FlowRun, state: State) -> None:
     """A scheduled run has no command to sum it up, so it leaves a line in the scheduler's log."""
     if flow_run.deployment_id:
-        console.print(f"{datetime.now():%F %T} {flow.name}: {state.name}. {state.message or ''}")
+        line = f"{datetime.now():%F %T} {flow.name}: {state.name}. {state.message or ''}"
+        console.print(hidden(line))
 
 
-def alert_on_crash(flow: Any, flow_run: FlowRun, state: State) -> None:
-    """A scheduled run that was killed, as for memory, cannot report itself. Its runner does."""
+def alert_if_cut_short(flow: Any, flow_run: FlowRun, state: State) -> None:
+    """A scheduled run that was killed or cancelled cannot report itself. Its runner does."""
     if flow_run.deployment_id:
         settings = loaded(Path(flow_run.parameters["settings"]))
-        alert(settings, model_name(settings), "crashed", state.message or "")
+        outcome = "crashed" if state.is_crashed() else "cancelled"
+        alert(settings, model_name(settings), outcome, state.message or "")
 
 
 def _mark_crashed(flow_run_id: str | None) -> None:

@@ -6,7 +6,7 @@ from prefect import flow
 from prefect.states import State
 
 from tabgraph.config import Settings
-from tabgraph.flows.runs import alert_on_crash, announce, final_state, flow_job
+from tabgraph.flows.runs import alert_if_cut_short, announce, final_state, flow_job
 from tabgraph.runtime.console import quietly
 from tabgraph.tasks import release
 from tabgraph.tasks.training import AsTasks, check_cluster
@@ -18,7 +18,8 @@ from tabgraph.tracking.publishing import stop_if_broken
     persist_result=False,
     on_completion=[announce],
     on_failure=[announce],
-    on_crashed=[announce, alert_on_crash],
+    on_crashed=[announce, alert_if_cut_short],
+    on_cancellation=[announce, alert_if_cut_short],
 )
 def train(
     settings: Path | Settings,

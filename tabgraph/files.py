@@ -1,6 +1,7 @@
 """Writing files so that no reader sees half of one, and arrays as memory-mapped files."""
 
 import json
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -18,9 +19,15 @@ def atomic(destination: Path) -> Iterator[Path]:
         draft = Path(scratch, "new", destination.name)
         draft.parent.mkdir()
         yield draft
-        if draft.is_dir() and destination.is_dir():
-            destination.rename(Path(scratch, "old"))
-        draft.replace(destination)
+        old = Path(f"{scratch}-old")  # Outside the scratch folder, so it outlives any failure.
+        try:
+            if draft.is_dir() and destination.is_dir():
+                destination.rename(old)
+            draft.replace(destination)
+        finally:
+            if old.exists() and not destination.exists():
+                old.rename(destination)
+            shutil.rmtree(old, ignore_errors=True)
 
 
 def write_json(path: Path, content: Any) -> None:

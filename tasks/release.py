@@ -20,9 +20,8 @@ from tabgraph.tracking.job import Job, Outcome
 from tabgraph.tracking.monitoring import Monitor, standing_alerts, without_failing
 from tabgraph.tracking.production import join_labels
 from tabgraph.tracking.removals import removed_keys
+from tabgraph.tracking.runs import REPORT
 from tabgraph.tracking.store import artifact_address, run_page
-
-REPORT = "report.html"
 
 
 @task
@@ -74,9 +73,10 @@ def judge(job: Job, table: Snapshot, trained: Trained, findings: Findings) -> Ve
 @task
 def publish(job: Job, table: Snapshot, trained: Trained, verdict: Verdict) -> Outcome:
     with job.timed("publish"):
-        publishing.log_record(job, job.run, trained.record)
         inputs = inspection.inputs_fingerprint(table, job.settings)
-        outcome = publishing.publish(job, trained.model, trained.folder, inputs, verdict)
+        outcome = publishing.publish(
+            job, trained.model, trained.folder, verdict, inputs=inputs, record=trained.record
+        )
     return replace(outcome, scores=trained.scores)
 
 

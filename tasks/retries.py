@@ -1,27 +1,22 @@
 """What every task has in common: which faults are tried again, and where its lines go."""
 
-import errno
 import logging
 from collections.abc import Callable
-from concurrent.futures import CancelledError
 from typing import Any, ParamSpec, TypeVar
 
-from distributed import KilledWorker
-from mlflow.exceptions import MlflowException
 from prefect import Task
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext
 from prefect.logging.handlers import APILogHandler
 from prefect.states import State
 
-from tabgraph.runtime.alerts import is_full_disk
 from tabgraph.runtime.console import run_log, say
+from tabgraph.runtime.faults import errors_hidden, is_transient
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 _RETRY_SECONDS = [5.0, 30.0, 120.0]
-_TRANSIENT_ERRNOS = {errno.EIO, errno.ESTALE, errno.EAGAIN, errno.EHOSTUNREACH, errno.ENETUNREACH}
 
 
 class _Said(logging.Handler):
@@ -37,27 +32,16 @@ run_log.addHandler(_to_prefect)
 
 
 def task(function: Callable[P, R]) -> Task[P, R]:
-    """Make a task that is tried again after a transient fault."""
+    """Make a task that is tried again after a transient fault, and gives Prefect no secret."""
     # Prefect's cache goes by arguments, not by files' contents, so it is off: see `Workspace`.
     return Task(
-        function,
+        errors_hidden()(function),
         cache_policy=NO_CACHE,
         persist_result=False,
         retries=len(_RETRY_SECONDS),
         retry_delay_seconds=_RETRY_SECONDS,
         retry_condition_fn=_try_again,
     )
-
-
-def is_transient(error: object) -> bool:
-    """Whether trying again may help: after a lost connection or worker, but not a full disk."""
-    if isinstance(error, MlflowException):
-        return isinstance(error.__context__, OSError) and is_transient(error.__context__)
-    if isinstance(error, OSError):
-        # Dask and requests raise a bare OSError when a peer is gone.
-        network = isinstance(error, ConnectionError | TimeoutError) or error.errno is None
-        return not is_full_disk(error) and (network or error.errno in _TRANSIENT_ERRNOS)
-    return isinstance(error, KilledWorker | CancelledError)
 
 
 def _try_again(task: Any, run: Any, state: State[Any]) -> bool:

@@ -22,6 +22,15 @@ def test_ports_are_published_on_loopback_alone_and_there_is_no_default_password(
     assert password.startswith("${POSTGRES_PASSWORD:?")
 
 
+def test_the_image_is_built_once_and_links_lead_to_a_published_port():
+    services = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
+    ours = [service for service in services.values() if service["image"] == "tabgraph"]
+    assert sum("build" in service for service in ours) == 1
+    assert {service["pull_policy"] for service in ours} == {"never"}
+    published = services["mlflow"]["ports"][0].rpartition(":")[0]
+    assert services["worker"]["environment"]["TABGRAPH_MLFLOW_UI_URL"] == f"http://{published}"
+
+
 def test_the_work_pool_runs_what_the_example_settings_schedule():
     served = deployments(DEPLOY / "nightly.yaml", settings_from(DEPLOY / "nightly.yaml", None))
     pooled = yaml.safe_load((DEPLOY / "prefect.yaml").read_text())["deployments"]

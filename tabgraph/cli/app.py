@@ -1,6 +1,7 @@
 """The commands, and how a mistake or a fault ends one."""
 
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 from typing import Annotated
 
 import typer
@@ -22,7 +23,9 @@ from tabgraph.cli import (
     versions,
 )
 from tabgraph.errors import InputError
+from tabgraph.redaction import Hiding, noted
 from tabgraph.runtime.environment import collect_garbage_rarely, configure_libraries
+from tabgraph.runtime.faults import described, errors_hidden, is_bug
 
 FAULT, MISTAKE = 1, 2
 
@@ -74,12 +77,14 @@ def _before_a_command(
 
 
 def main() -> None:
-    try:
-        app(prog_name="tabgraph")
-    except Exception as error:
-        from tabgraph.runtime.alerts import described, is_bug
-
-        if is_bug(error):
-            raise
-        print(f"Error: {described(error)}", file=sys.stderr)
-        sys.exit(MISTAKE if isinstance(error, InputError) else FAULT)
+    for argument in sys.argv[1:]:
+        noted(argument)
+    with redirect_stdout(Hiding(sys.stdout)), redirect_stderr(Hiding(sys.stderr)):
+        try:
+            with errors_hidden():
+                app(prog_name="tabgraph")
+        except Exception as error:
+            if is_bug(error):
+                raise
+            print(f"Error: {described(error)}", file=sys.stderr)
+            sys.exit(MISTAKE if isinstance(error, InputError) else FAULT)

@@ -30,7 +30,7 @@ def schedule(files: Annotated[list[Path], Argument(metavar="FILE...")]) -> None:
 
     from prefect import serve
 
-    from tabgraph.flows.deployments import deployments
+    from tabgraph.flows.deployments import deployments, run_again_if_cut_short
     from tabgraph.runtime.prefect_server import prefect_api
 
     served = [found for plan in plans.items() for found in deployments(*plan)]
@@ -38,10 +38,13 @@ def schedule(files: Annotated[list[Path], Argument(metavar="FILE...")]) -> None:
     with prefect_api(lasting=True) as url, _mlflow_pages() as (pages, _):
         for found in served:
             output.print(f"{found.flow_name}/{found.name}: {found.description}")
+            run_again_if_cut_short(found, stopping=False)
         _print_runs(pages)
         output.print(f"Prefect: {url.removesuffix('/api')}. Waiting for runs; Ctrl-C stops.")
         # One run at a time. The schedules stay on, so a night that is missed runs at the restart.
         serve(*served, limit=1, pause_on_shutdown=False, print_starting_message=False)
+        for found in served:
+            run_again_if_cut_short(found, stopping=True)
 
 
 def ui(port: Annotated[int, Option(help="Another is taken if it is in use.")] = 5000) -> None:
@@ -70,12 +73,11 @@ def _print_runs(address: str) -> None:
 @contextmanager
 def _mlflow_pages(port: int = 5000) -> Iterator[tuple[str, "Server | None"]]:
     """The address of MLflow's pages, and the server that is started if the store has none."""
-    from tabgraph.config.run import redacted
     from tabgraph.runtime.mlflow_server import mlflow_ui, ui_address
     from tabgraph.tracking.store import client, tracking_uri
 
     if tracking_uri().startswith("http"):
-        yield redacted(tracking_uri()), None
+        yield tracking_uri(), None
         return
     client()
     with mlflow_ui(tracking_uri(), port) as server:

@@ -74,9 +74,12 @@ def update(
 
 
 def purge(name: options.RegisteredName) -> None:
-    """Delete a model's caches, and its versions that hold removed rows."""
-    from tabgraph.tracking import versions
+    """Delete a model's caches, and whatever else holds removed rows or their keys."""
+    from tabgraph.config import make_settings
+    from tabgraph.tracking import erasure, versions
 
+    # Before the run starts, which a full disk would prevent.
+    erasure.clear_caches(name, make_settings(versions.inherited_settings(name)))
     with _job("purge", name) as job:
         outcome = versions.purge(job)
     close(outcome)

@@ -14,16 +14,14 @@ from pydantic import (
 
 from tabgraph.config.data import Duration
 from tabgraph.config.section import Section
+from tabgraph.redaction import hidden, note_webhook, noted, redacted
 
 NAME_PATTERN = r"\w([\w .-]{0,98}\w)?"
 
 
-def redacted(address: str) -> str:
-    """Hide what a URL can carry of a secret: its password and its query string."""
-    if "://" not in address:
-        return address
-    address = re.sub(r"(://[^:/@]*:).*@", r"\1***@", address)
-    return address if address.startswith("s3://") else re.sub(r"\?.*", "?***", address)
+def _webhook(url: SecretStr) -> SecretStr:
+    note_webhook(url.get_secret_value())
+    return url
 
 
 def _model_name(name: str) -> str:
@@ -33,7 +31,8 @@ def _model_name(name: str) -> str:
 
 
 # Every dump hides the password, so none reaches MLflow, Prefect or a saved model.
-Address = Annotated[str, PlainSerializer(redacted)]
+Address = Annotated[str, AfterValidator(noted), PlainSerializer(redacted)]
+Query = Annotated[str, PlainSerializer(hidden)]
 
 
 class Schedule(Section):
@@ -60,7 +59,7 @@ class ScoringSettings(OutputSettings):
     """A table for the champion to score."""
 
     source: Address = Field(repr=False)
-    query: str | None = None
+    query: Query | None = None
     schedule: Schedule | None = None
     accept_changes: bool = False
     interval: float | None = Field(None, gt=0, lt=1)  # the coverage of `lower` and `upper`
@@ -83,15 +82,17 @@ class RunSettings(Section):
 
     name: Annotated[str, AfterValidator(_model_name)] | None = None
     source: Address | None = Field(None, repr=False)
-    query: str | None = None
+    query: Query | None = None
     window: Duration | None = None
     schedule: Schedule | None = None
     scoring: ScoringSettings | None = None
     checks: CheckSettings = CheckSettings()
-    webhook: SecretStr | None = None
+    webhook: Annotated[SecretStr, AfterValidator(_webhook)] | None = None
     notify_promotions: bool = False
     keep_versions: int | None = Field(None, ge=2)
-    scheduler: str | None = None
+    wait_limit: float = Field(6 * 3_600, gt=0)  # seconds, for another run of the model
+    run_limit: float = Field(24 * 3_600, gt=0)
+    scheduler: Address | None = Field(None, repr=False)
     workspace: Path | None = None
 
 

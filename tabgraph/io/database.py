@@ -1,17 +1,25 @@
 """Connections to PostgreSQL and SQLite, whose errors are one line with no password."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from tabgraph.config.run import redacted
 from tabgraph.errors import InputError
+from tabgraph.redaction import redacted
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
 DATABASES = ("postgresql", "postgres", "sqlite")
+# Limits on the wait for a server, unless its URL or its own settings have others.
+_CONNECTION = {"connect_timeout": "30", "keepalives_idle": "60", "keepalives_interval": "10"}
+_LIMITS = """
+    SELECT set_config(name, most, true)
+    FROM (VALUES ('lock_timeout', '10min'), ('statement_timeout', '6h')) AS limits (name, most)
+    WHERE current_setting(name) = '0'
+"""
 
 
 def is_database(address: str) -> bool:
@@ -34,18 +42,20 @@ def connected(url: str, *, writing: bool = False) -> Iterator["Connection"]:
         import psycopg
 
         drivers += (psycopg.Error,)  # COPY goes past SQLAlchemy.
-        if place.count("@") > 1:
+        if place.count("@") > 1 or re.search(r"/.*\?.*@", place):
             # The driver would take part of the password for a host, and print it.
             raise InputError("In a database URL, write a password's @ as %40.")
         try:
             address = sql.make_url(f"postgresql+psycopg://{place}")
         except (ValueError, sql.exc.ArgumentError):
             raise InputError("That is not a valid postgresql URL.") from None
+        address = address.set(query=_CONNECTION | dict(address.query))
 
     try:
         with sql.create_engine(address, poolclass=sql.NullPool).connect() as connection:
             if scheme != "sqlite":
                 connection.execution_options(postgresql_readonly=not writing)
+                connection.exec_driver_sql(_LIMITS)
             yield connection
     except drivers as error:
         reason = str(getattr(error, "orig", error)).partition("\n")[0]

@@ -11,9 +11,9 @@ from typing import Any
 import pyarrow.fs
 from fsspec.implementations.arrow import ArrowFSWrapper
 
-from tabgraph.config.run import redacted
 from tabgraph.errors import InputError
 from tabgraph.io.files import find_files
+from tabgraph.redaction import redacted
 
 _LASTING = r"(?i)access_?denied|no_?such|invalid|signature|credentials|not found|status 40[0134]"
 

@@ -17,6 +17,7 @@ from tabgraph.io.read import scan_table, scan_with_schema
 from tabgraph.io.s3 import download
 from tabgraph.io.selecting import rows_where
 from tabgraph.io.sql import export_query
+from tabgraph.redaction import redacted
 
 WINDOW_NEEDS_TIME = "The setting 'window' needs a time column: set data.time."
 _SECONDS = {"h": 3600, "d": 86_400, "w": 604_800}
@@ -32,7 +33,7 @@ def check_source(source: str, query: str | None) -> None:
         raise InputError(f"A source is a path or an s3, postgresql or sqlite URL, not {scheme!r}.")
     if (scheme in DATABASES) != (query is not None):
         raise InputError("The setting 'query' goes with a postgresql or sqlite URL: give both.")
-    if scheme == "s3" and "@" in source.split("/")[2]:
+    if scheme == "s3" and ("@" in source.split("/")[2] or redacted(source) != source):
         raise InputError("Give S3 keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, not a URL.")
 
 

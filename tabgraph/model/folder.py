@@ -9,9 +9,11 @@ from typing import Any
 
 from tabgraph.errors import InputError
 from tabgraph.files import atomic, read_json, write_json
+from tabgraph.runtime.privacy import keep_private
 
 FORMAT = 2
 MANIFEST = "model.json"
+_WITH_ROWS = ("rows", "interactions")
 
 
 @contextmanager
@@ -24,6 +26,13 @@ def saving(folder: Path, kind: str, described: dict[str, Any]) -> Iterator[Path]
         yield draft
         files = {name: _checksum(draft / name) for name in _files(draft)}
         write_json(draft / MANIFEST, {"format": FORMAT, "kind": kind, **described, "files": files})
+        guard_rows(draft)
+
+
+def guard_rows(folder: Path) -> None:
+    """Make a saved model private if it holds rows of its table."""
+    if any((folder / name).exists() for name in _WITH_ROWS):
+        keep_private(folder)
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 
 from tabgraph.config import Settings
+from tabgraph.data.digest import digest_text
+from tabgraph.data.removed import Removed, are_removed
 from tabgraph.data.rows import subset
 from tabgraph.data.schema import Schema, canonical_text
 from tabgraph.errors import InputError
@@ -44,7 +46,7 @@ class Snapshot(Table):
 
 
 def take_snapshot(
-    settings: Settings, removed: dict[str, pl.Series], scratch: Path, schema: Schema | None = None
+    settings: Settings, removed: Removed, scratch: Path, schema: Schema | None = None
 ) -> Snapshot:
     """Copy the source's rows, less the removed ones. The schema is inferred unless it is given."""
     (scratch / "source").mkdir()
@@ -70,10 +72,10 @@ def take_snapshot(
     )
 
 
-def without_removed(table: pl.LazyFrame, removed: dict[str, pl.Series]) -> pl.LazyFrame:
+def without_removed(table: pl.LazyFrame, removed: Removed) -> pl.LazyFrame:
     for column, keys in removed.items():
         if column not in table.collect_schema():
             raise InputError(f"Rows were removed by the column {column!r}, which the table lacks.")
         present = canonical_text(table.select(pl.selectors.by_name(column)).collect().to_series())
-        table = rows_where(table, ~present.is_in(keys.implode()).fill_null(False))
+        table = rows_where(table, pl.Series(~are_removed(digest_text(present), keys)))
     return table

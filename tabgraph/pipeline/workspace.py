@@ -3,23 +3,25 @@
 import hashlib
 import os
 import shutil
-import tempfile
+import socket
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Self
+from uuid import uuid4
 
-import tabgraph
 from tabgraph.config import Settings
+from tabgraph.errors import Fault
+from tabgraph.files import read_json, write_json
 from tabgraph.runtime.console import say
-from tabgraph.runtime.environment import home
-from tabgraph.runtime.locks import is_locked, locked
+from tabgraph.runtime.environment import code_version, home
+from tabgraph.runtime.locks import locked
+from tabgraph.runtime.privacy import give_to_group
 
 _IDLE_SECONDS = 30 * 86_400
-_LOCK = ".tabgraph-lock"
+_LOCK, _IDENTITY = ".tabgraph-lock", ".tabgraph-identity"
 
 
 def fingerprint(*parts: object) -> str:
@@ -36,29 +38,51 @@ class Workspace:
 
     @classmethod
     def of(cls, settings: Settings, name: str) -> Self:
+        return cls.under(workspace_root(settings), name)
+
+    @classmethod
+    def under(cls, root: Path, name: str) -> Self:
         # The fingerprint keeps apart names that a file system would take for the same.
-        return cls(workspace_root(settings) / f"{name[:40]}-{fingerprint(name)[:8]}")
+        return cls(root / f"{name[:40]}-{fingerprint(name)[:8]}")
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """Keep out every other run of this model, and clear away what dead runs have left."""
-        with locked(self.folder / _LOCK, lambda: say("Waiting for another run of this model.")):
-            os.utime(self.folder)
-            _remove(self.folder / "scratch")
-            _remove_idle(self.folder.parent)
+    def claimed(self, seconds: float = Settings().wait_limit) -> Iterator[None]:
+        """Keep out every other run of this folder, and clear away what dead runs have left."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if not self.folder.is_relative_to(home()):
+            give_to_group(self.folder)
+        with locked(
+            self.folder / _LOCK, seconds, lambda: say("Waiting for another run of this model.")
+        ):
+            with suppress(PermissionError):
+                os.utime(self.folder)
+            self.sweep()
+            tidy(self.folder.parent)
             try:
                 yield
             finally:
-                _remove(self.folder / "scratch")
+                self.sweep()
+
+    def identity(self) -> str:
+        """What tells this folder from one at the same path on another machine. Claim it first."""
+        if not (file := self.folder / _IDENTITY).exists():
+            write_json(file, uuid4().hex)
+        return fingerprint(read_json(file), socket.gethostname())
 
     def scratch(self) -> Path:
         """A new folder that lasts as long as the claim."""
-        (self.folder / "scratch").mkdir(parents=True, exist_ok=True)
-        return Path(tempfile.mkdtemp(dir=self.folder / "scratch"))
+        (folder := self.folder / "scratch" / uuid4().hex).mkdir(parents=True)
+        return folder
+
+    def sweep(self) -> None:
+        """Delete the scratch folder, and whatever an interrupted deletion has left."""
+        left = ("scratch", "removing-*", "stages/*/removing-*")
+        for folder in [folder for pattern in left for folder in self.folder.glob(pattern)]:
+            shutil.rmtree(folder, ignore_errors=True)
 
     def output(self, step: str, key: object) -> Path:
         """Where a step's output is cached. The folder exists only once it is complete."""
-        return self.folder / "stages" / step / fingerprint(key, _code_version())
+        return self.folder / "stages" / step / fingerprint(key, code_version())
 
     @contextmanager
     def attempt(self, output: Path) -> Iterator[Path]:
@@ -85,28 +109,38 @@ class Workspace:
         return not self._kept()
 
     def _kept(self) -> list[Path]:
-        return [path for path in self.folder.glob("*") if path.name not in (_LOCK, "scratch")]
+        lasting = (_LOCK, _IDENTITY, "scratch")
+        return [path for path in self.folder.glob("*") if path.name not in lasting]
 
 
-def _remove_idle(root: Path) -> None:
+@contextmanager
+def scoring_folder(settings: Settings) -> Iterator[Path]:
+    """A folder that workers see, and that lasts as long as the block or its process."""
+    workspace = Workspace.of(settings, f"scoring-{uuid4().hex}")
+    try:
+        with workspace.claimed():
+            yield workspace.scratch()
+    finally:
+        shutil.rmtree(workspace.folder, ignore_errors=True)
+
+
+def tidy(root: Path, every_scoring: bool = False) -> None:
+    """Delete what dead runs have left in any model's folder, and the caches of idle models."""
     for lock in root.glob(f"*/{_LOCK}"):
-        if lock.parent.stat().st_mtime < time.time() - _IDLE_SECONDS and not is_locked(lock):
-            with locked(lock):
-                Workspace(lock.parent).clear()
-                _remove(lock.parent / "scratch")
+        # A folder may be in use, or another account's.
+        with suppress(Fault, OSError), locked(lock, seconds=0):
+            workspace = Workspace(lock.parent)
+            if lock.parent.stat().st_mtime < time.time() - _IDLE_SECONDS:
+                workspace.clear()
+            workspace.sweep()
     for killed in root.glob("scoring-*/source"):
-        if killed.stat().st_mtime < time.time() - 2 * 86_400:
-            _remove(killed.parent)
+        if every_scoring or killed.stat().st_mtime < time.time() - 2 * 86_400:
+            shutil.rmtree(killed.parent, ignore_errors=True)
 
 
 def _remove(folder: Path) -> None:
     """Renamed first, so that a folder which is half deleted is never taken for a finished one."""
     if folder.exists():
-        doomed = folder.with_name(f"removing-{time.time_ns()}")
-        shutil.rmtree(folder.rename(doomed), ignore_errors=True)
-
-
-@cache
-def _code_version() -> str:
-    sources = sorted(Path(tabgraph.__file__).parent.rglob("*.py"))
-    return fingerprint([file.read_bytes() for file in sources])
+        with suppress(OSError):  # A full disk may have no room for the new name.
+            folder = folder.rename(folder.with_name(f"removing-{time.time_ns()}"))
+        shutil.rmtree(folder, ignore_errors=True)

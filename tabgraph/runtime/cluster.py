@@ -2,8 +2,10 @@
 
 import os
 import tempfile
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,12 +14,13 @@ import dask
 from distributed import Client, LocalCluster
 from threadpoolctl import threadpool_limits
 
-from tabgraph import __version__
-from tabgraph.errors import InputError
+from tabgraph.errors import Fault, InputError
+from tabgraph.runtime.environment import code_version
 from tabgraph.runtime.tether import LOOPBACK
 from tabgraph.runtime.threads import Mapper, thread_count
 
-_WORKER_WAIT_SECONDS = 120
+_WORKER_WAIT_SECONDS = 90
+_LOOKS = 100  # for a worker, in that time
 
 
 def scheduler_address(given: str | None) -> str | None:
@@ -34,12 +37,41 @@ def dask_client(scheduler: str | None, shared: Path, processes: bool = False) ->
     with ExitStack() as stack:
         if address := scheduler_address(scheduler):
             client = stack.enter_context(Client(address, set_as_default=False))
-            client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
+            stack.enter_context(_watched(client))
+            client.wait_for_workers(1)
             _check_workers(client, shared)
         else:
             cluster = stack.enter_context(_local_cluster(processes))
             client = stack.enter_context(Client(cluster, set_as_default=False))
         yield client
+
+
+@contextmanager
+def _watched(client: Client) -> Iterator[None]:
+    """Dask waits for ever for a worker. Closing the client ends whatever waits on it."""
+    done, gave_up = threading.Event(), threading.Event()
+    address, limit = client.scheduler.address, _WORKER_WAIT_SECONDS
+
+    def watch() -> None:
+        seen = time.monotonic()
+        while not done.wait(limit / _LOOKS):
+            with suppress(Exception):  # A scheduler that does not answer has no worker to give.
+                if client.sync(client.scheduler.ncores, callback_timeout=limit):
+                    seen = time.monotonic()
+            if time.monotonic() > seen + limit:
+                gave_up.set()
+                client.close()
+                return
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    except Exception:
+        if gave_up.is_set():
+            raise Fault(f"The Dask scheduler {address} had no worker for {limit} s.") from None
+        raise
+    finally:
+        done.set()
 
 
 @contextmanager
@@ -93,15 +125,17 @@ def _local_cluster(processes: bool) -> Iterator[LocalCluster]:
 def _check_workers(client: Client, shared: Path) -> None:
     # Nested, so that it travels by value to a worker that lacks tabgraph.
     def look(probe: str) -> str | None:
-        from importlib.metadata import distributions
-
-        if wanted not in [found.version for found in distributions(name="tabgraph")]:
-            return f"does not have tabgraph {wanted} installed"
-        if not Path(probe).exists():
+        try:
+            from tabgraph.runtime.environment import code_version as its_version
+        except ImportError:
+            return "does not have this tabgraph installed"
+        if its_version() != wanted:
+            return "has another tabgraph's source: install this one there, and restart it"
+        if not os.access(probe, os.F_OK):
             return f"cannot see {Path(probe).parent}: set 'workspace' to a folder that all share"
         return None
 
-    wanted = __version__
+    wanted = code_version()
     shared.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(prefix=".probe-", dir=shared) as probe:
         for worker, fault in client.run(look, str(shared / Path(probe.name).name)).items():

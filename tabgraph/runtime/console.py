@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
+from tabgraph.redaction import hidden
 from tabgraph.runtime.environment import silence_mlflow
 from tabgraph.runtime.progress import Progress
 
@@ -19,7 +20,7 @@ run_log = logging.Logger("tabgraph", logging.INFO)
 
 
 def say(line: str) -> None:
-    console.print(line)
+    console.print(line := hidden(line))
     run_log.info(line)
 
 

@@ -2,9 +2,13 @@
 
 import atexit
 import gc
+import hashlib
 import os
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+
+from tabgraph.runtime.privacy import keep_private
 
 _NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
@@ -26,7 +30,24 @@ _NO_NOISE = _QUIET_MLFLOW | {
 
 
 def home() -> Path:
-    return Path(os.environ.get("TABGRAPH_HOME") or "~/.tabgraph").expanduser().absolute()
+    """The state folder. It holds rows, so whoever asks for it makes it private first."""
+    folder = Path(os.environ.get("TABGRAPH_HOME") or "~/.tabgraph").expanduser().absolute()
+    with suppress(OSError):  # A command that keeps no state needs no folder.
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        keep_private(folder)
+        if folder.stat().st_mode & 0o001:  # It is not ours to close, but what we put there is.
+            for part in (folder / name for name in ("artifacts", "prefect", "work")):
+                part.mkdir(0o700, exist_ok=True)
+                keep_private(part)
+    return folder
+
+
+@cache
+def code_version() -> str:
+    """A digest of tabgraph's source, less the flows and tasks, which a clone has as links."""
+    package = Path(__file__).parents[1]
+    sources = (f for f in sorted(package.rglob("*.py")) if f.parent.name not in ("flows", "tasks"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:20]
 
 
 def embedded_mlflow_uri() -> str:
@@ -47,8 +68,6 @@ def configure_libraries() -> None:
     # Absolute, for scheduled runs, which start in another folder.
     os.environ["TABGRAPH_HOME"] = str(home())
     if "PREFECT_HOME" not in os.environ:
-        with suppress(OSError):
-            home().mkdir(parents=True, exist_ok=True)
         # The user's Prefect profile may name a server, so it is still read.
         profiles = Path("~/.prefect/profiles.toml").expanduser()
         _set_defaults(

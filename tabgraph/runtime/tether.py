@@ -57,7 +57,11 @@ def tethered(command: Sequence[str], environment: Mapping[str, str], log: Path) 
     try:
         yield Server(process, log)
     finally:
-        process.communicate()
+        try:
+            process.communicate(timeout=2 * _GRACE_SECONDS)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
 
 
 def free_port(preferred: int = 0) -> int:

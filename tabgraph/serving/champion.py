@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from tabgraph.config.run import redacted
 from tabgraph.errors import InputError
 from tabgraph.families import load_model
 from tabgraph.model.predictor import Predictor
-from tabgraph.runtime.alerts import described
 from tabgraph.runtime.console import say
+from tabgraph.runtime.faults import described
 from tabgraph.tracking.registry import Registry, Version
 
 
@@ -45,7 +44,7 @@ class Follower:
         except Exception as error:
             if problem != self.problem:
                 staying = f"Still serving version {self.current.version.number}."
-                _log(f"{problem} {staying} {redacted(described(error))}")
+                _log(f"{problem} {staying} {described(error)}")
             self.problem = problem
 
     @contextmanager

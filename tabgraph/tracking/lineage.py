@@ -8,8 +8,9 @@ from pathlib import Path
 
 from mlflow.entities import Dataset, DatasetInput, InputTag
 
-from tabgraph.config.run import default_name, redacted
+from tabgraph.config.run import default_name
 from tabgraph.io.sources import is_local
+from tabgraph.redaction import redacted
 from tabgraph.tracking.store import client
 
 

@@ -11,17 +11,27 @@ from mlflow.entities import LoggedModelInput, LoggedModelOutput
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
+from mlflow.utils import get_results_from_paginated_fn
 
 from tabgraph.config.run import NAME_PATTERN
 from tabgraph.errors import InputError
 from tabgraph.files import read_json
 from tabgraph.tracking.runs import Run
-from tabgraph.tracking.store import artifact, client, is_missing, local_copy
+from tabgraph.tracking.store import (
+    client,
+    delete_logged_model,
+    is_missing,
+    local_copy,
+    suppress_existing,
+    suppress_missing,
+)
 
 CHAMPION = "champion"
-# What judges a version's successors is kept among its run's files.
-PROFILE, RECORD = "profile.json", "held_out.parquet"
+# What judges a version's successors is kept with its files, which outlive its run.
+PROFILE, RECORD, SETTINGS = "profile.json", "held_out.parquet", "settings.json"
 _SAVED = "data/model"
+_OURS = {"made_by": "tabgraph"}
 
 
 @dataclass(frozen=True)
@@ -53,6 +63,11 @@ class Version:
         """The saved model inside the MLflow model."""
         return local_copy(self._location(), _SAVED)
 
+    def local_folder(self) -> Path | None:
+        """Where its files are, if they are on this machine."""
+        files = get_artifact_repository(self._location())
+        return Path(files.artifact_dir) if isinstance(files, LocalArtifactRepository) else None
+
     def download(self, folder: Path) -> Path:
         """Copy the saved model into a folder, and return where it is."""
         files = get_artifact_repository(self._location())
@@ -60,27 +75,35 @@ class Version:
 
     def log_as_input(self, run: Run) -> None:
         """Show in MLflow that a run used this version."""
-        if self._model_id:
-            client().log_inputs(run.id, models=[LoggedModelInput(self._model_id)])
+        if self.model_id:
+            client().log_inputs(run.id, models=[LoggedModelInput(self.model_id)])
 
     @property
-    def _model_id(self) -> str:
+    def model_id(self) -> str:
         return self.source.partition("models:/")[2]
 
     def _location(self) -> str:
-        if self._model_id:
-            return client().get_logged_model(self._model_id).artifact_location
+        if self.model_id:
+            return client().get_logged_model(self.model_id).artifact_location
         return f"{client().get_run(self.run_id).info.artifact_uri}/model"
 
     def record(self) -> pl.DataFrame | None:
         """Its losses on held-out rows, if it has kept any."""
-        if all(entry.path != RECORD for entry in client().list_artifacts(self.run_id)):
+        location = self._notes_location()
+        if all(e.path != RECORD for e in get_artifact_repository(location).list_artifacts()):
             return None
-        return pl.read_parquet(artifact(self.run_id, RECORD).read_bytes())
+        return pl.read_parquet(local_copy(location, RECORD).read_bytes())
+
+    def replace_record(self, file: Path) -> None:
+        get_artifact_repository(self._notes_location()).log_artifact(str(file))
+        local_copy.cache_clear()
 
     def logged(self, name: str) -> Any:
-        """A JSON file of its run."""
-        return read_json(artifact(self.run_id, name))
+        """Its profile or its settings."""
+        return read_json(local_copy(self._notes_location(), name))
+
+    def _notes_location(self) -> str:
+        return self._location() if self.model_id else self._location().removesuffix("/model")
 
 
 @dataclass(frozen=True)
@@ -131,12 +154,12 @@ class Registry:
     def register(self, run_id: str, packaged: Path, tags: Mapping[str, str]) -> Version:
         """The files go first, so that a version which exists always loads."""
         experiment = client().get_run(run_id).info.experiment_id
-        model_id = client().create_logged_model(experiment, "model", run_id).model_id
+        model_id = client().create_logged_model(experiment, "model", run_id, _OURS).model_id
         client().log_outputs(run_id, [LoggedModelOutput(model_id, step=0)])
         client().log_model_artifacts(model_id, str(packaged))
         client().finalize_logged_model(model_id, "READY")
-        if not client().search_registered_models(f"name = '{self.name}'"):
-            client().create_registered_model(self.name, tags={"made_by": "tabgraph"})
+        with suppress_existing():
+            client().create_registered_model(self.name, tags=_OURS)
         found = client().create_model_version(
             self.name, f"models:/{model_id}", run_id, dict(tags), model_id=model_id
         )
@@ -170,8 +193,24 @@ class Registry:
     def delete(self, version: Version) -> None:
         """Delete a version and its run's files, and leave rollbacks a way past it."""
         self._bypass(version)
-        Run(version.run_id).delete_files()
+        # The files go last, so that a version which exists always loads.
         client().delete_model_version(self.name, str(version.number))
+        if version.model_id:
+            delete_logged_model(version.model_id)
+        with suppress_missing():
+            Run(version.run_id).delete_files()
+
+    def delete_unregistered(self) -> None:
+        """Delete the models that no version names, such as one whose upload was interrupted."""
+        if not (experiment := client().get_experiment_by_name(self.name)):
+            return
+        ours = ([experiment.experiment_id], "tags.made_by = 'tabgraph'")
+        found = get_results_from_paginated_fn(
+            lambda count, token: client().search_logged_models(*ours, None, count, None, token), 100
+        )
+        named = {version.model_id for version in self.versions()}
+        for model_id in {model.model_id for model in found} - named:
+            delete_logged_model(model_id)
 
     def keep_newest(self, count: int) -> None:
         """The champion and the version before it are always kept."""

@@ -12,15 +12,15 @@ from typing import Any, Literal, Self
 from mlflow import entities
 from mlflow.entities import Metric, Param, RunTag, ViewType
 from mlflow.exceptions import MlflowException
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from tabgraph import __version__
-from tabgraph.runtime.alerts import described
+from tabgraph.redaction import hidden
+from tabgraph.runtime.faults import described
 from tabgraph.tracking.lineage import origin
-from tabgraph.tracking.store import client, experiment_id, run_files, suppress_missing
+from tabgraph.tracking.store import client, delete_logged_model, experiment_id, run_files
 
 Status = Literal["FINISHED", "FAILED", "KILLED"]
-REMOVED_KEYS = "removed-keys.parquet"
+REPORT = "report.html"
 _LONGEST_VALUE = 5_000
 
 
@@ -67,13 +67,13 @@ class Run:
         self.set_tags({f"tabgraph.{name}": text for name, text in values.items()})
 
     def set_tags(self, values: Mapping[str, str]) -> None:
-        tags = [RunTag(name, text[:_LONGEST_VALUE]) for name, text in values.items()]
+        tags = [RunTag(name, _value(text)) for name, text in values.items()]
         client().log_batch(self.id, tags=tags)
 
     def log_settings(self, settings: Mapping[str, Any]) -> None:
         """Log the settings that have a value as the run's parameters."""
         given = ((name, value) for name, value in _flat(settings) if value not in (None, [], {}))
-        client().log_batch(self.id, params=[Param(n, str(v)[:_LONGEST_VALUE]) for n, v in given])
+        client().log_batch(self.id, params=[Param(n, _value(v)) for n, v in given])
 
     def log_metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
         self.log_curves({name: [value] for name, value in metrics.items()}, step)
@@ -95,17 +95,11 @@ class Run:
         client().log_artifact(self.id, str(file))
 
     def delete_files(self) -> None:
-        """Delete its files and its logged models, but not its removed keys."""
+        """Delete its files and its logged models."""
         outputs = client().get_run(self.id).outputs
         for output in outputs.model_outputs if outputs else []:
-            with suppress_missing():
-                location = client().get_logged_model(output.model_id).artifact_location
-                get_artifact_repository(location).delete_artifacts()
-                client().delete_logged_model(output.model_id)
-        files = run_files(self.id)
-        for entry in files.list_artifacts():
-            if entry.path != REMOVED_KEYS:
-                files.delete_artifacts(entry.path)
+            delete_logged_model(output.model_id)
+        run_files(self.id).delete_artifacts()
 
 
 def run_name(subject: str, outcome: str, version: int | None) -> str:
@@ -127,6 +121,10 @@ def _flat(settings: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
             yield from ((f"{name}.{inner}", setting) for inner, setting in value.items())
         else:
             yield name, value
+
+
+def _value(value: object) -> str:
+    return hidden(str(value))[:_LONGEST_VALUE]
 
 
 def _key(name: str) -> str:

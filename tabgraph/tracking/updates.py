@@ -17,7 +17,7 @@ from tabgraph.tracking.gate import Verdict, against_champion
 from tabgraph.tracking.inspection import check_labels
 from tabgraph.tracking.job import Job, Outcome
 from tabgraph.tracking.publishing import derived, publish, stop_if_broken
-from tabgraph.tracking.removals import removed_keys
+from tabgraph.tracking.removals import cleared_of, model_holding, removed_keys
 from tabgraph.tracking.scoring import content_of
 
 
@@ -26,10 +26,12 @@ def add_rows(job: Job, source: str, query: str | None, accept_changes: bool) -> 
     version = job.registry.required_champion()
     if not (job.champion and isinstance(champion := job.champion.model, Model)):
         raise InputError(f"{job.name!r} takes no rows: `update` is for classifiers and regressors.")
+    if model_holding(version, removed := removed_keys(job.name)):  # A removal was interrupted.
+        champion = cleared_of(champion, removed)
     scanned = scoring_rows(
         source, query, job.settings.read, champion.schema, job.workspace.scratch()
     )
-    new = without_removed(scanned, removed_keys(job.name)).collect()
+    new = without_removed(scanned, removed).collect()
     job.log_table(content_of(new.lazy()), len(new), source)
     rows = champion.encoder.encode(new)
     if not len(rows.labelled):
@@ -62,7 +64,8 @@ def add_rows(job: Job, source: str, query: str | None, accept_changes: bool) -> 
     verdict = replace(verdict, reason=f"{counts} {verdict.reason}")
     # With its parent's fingerprint, a night on the unchanged table leaves the update in place.
     inputs = version.inputs if verdict.passed else ""
-    return publish(job, challenger, derived(job, challenger, version), inputs, verdict)
+    saved = derived(job, challenger, version)
+    return publish(job, challenger, saved, verdict, inputs=inputs, record=job.champion.record)
 
 
 def _judged(job: Job, challenger: Model, champion: Model, frame: pl.DataFrame) -> Verdict:

@@ -1,5 +1,6 @@
 """Moving the alias by hand, and removing rows from a model for good."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +12,26 @@ from tabgraph.families import load_model
 from tabgraph.io.ids import id_columns, id_schema
 from tabgraph.io.read import scan_table
 from tabgraph.model.model import Model
+from tabgraph.tracking.erasure import erase_from_databases, erase_from_runs
 from tabgraph.tracking.job import Job, Outcome
 from tabgraph.tracking.kept import forget_removed
-from tabgraph.tracking.publishing import derived, log_record, register
-from tabgraph.tracking.registry import Registry, Version
-from tabgraph.tracking.removals import record_removal, removed_keys
-from tabgraph.tracking.runs import Run
+from tabgraph.tracking.publishing import derived, register
+from tabgraph.tracking.registry import RECORD, SETTINGS, Registry, Version
+from tabgraph.tracking.removals import (
+    cleared_of,
+    model_holding,
+    record_removal,
+    removed_keys,
+    rows_not_removed,
+    stamp_of,
+)
 
 
 def inherited_settings(name: str) -> dict[str, Any]:
     """The settings of the latest version that a command on its model needs again."""
     registry = Registry(name)
     latest = (registry.versions() or [registry.required_champion()])[0]
-    settings = latest.logged("settings.json")
+    settings = latest.logged(SETTINGS)
     return {part: settings[part] for part in ("read", "checks", "workspace", "keep_versions")}
 
 
@@ -57,7 +65,9 @@ def remove_rows(job: Job, table: Path | None, named: list[str]) -> Outcome:
         keys.append(canonical_text(listed))
     keys = canonical_text(keys).drop_nulls().unique()
     held = int(model.holds_keys(keys).sum())
-    record_removal(job.run, column, keys, job.workspace.scratch())
+    if len(keys):
+        record_removal(job.name, job.run.id, column, keys)
+    job = replace(job, removals=stamp_of(removed_keys(job.name)))
     promoted = _promote(job, champion, champion.replaced)
     forget_removed(job.name)
     reason = f"{len(keys):,} keys are removed for good; the champion held {held:,} of them."
@@ -67,31 +77,45 @@ def remove_rows(job: Job, table: Path | None, named: list[str]) -> Outcome:
 def versions_with_removed_rows(name: str) -> list[Version]:
     removed = removed_keys(name)
     versions = Registry(name).versions() if removed else []
-    return [found for found in versions if load_model(found.folder()).holds_removed(removed)]
+    return [version for version in versions if model_holding(version, removed)]
 
 
 def purge(job: Job) -> Outcome:
-    """Delete the cached files, and every version that still holds a removed row."""
-    champion = job.registry.required_champion()
-    _promote(job, champion, champion.replaced)
-    versions = versions_with_removed_rows(job.name)
-    for version in versions:
+    """Delete every version that still holds a removed row, and erase its key everywhere else."""
+    removed, champion = removed_keys(job.name), job.incumbent and job.incumbent.number
+    versions, reports = versions_with_removed_rows(job.name), 0
+    # The others go first, to make room for the champion's copy.
+    for version in sorted(versions, key=lambda version: version.number == champion):
+        if version.number == champion:
+            _promote(job, version, job.registry.version(version.number).replaced)
         job.registry.delete(version)
-    for version in job.registry.versions() if removed_keys(job.name) else []:
-        log_record(job, Run(version.run_id), version.record())
-    forget_removed(job.name)
+    if removed:
+        job.registry.delete_unregistered()
+        for version in job.registry.versions():
+            if (record := version.record()) is not None:
+                file = job.workspace.scratch() / RECORD
+                rows_not_removed(record, removed).write_parquet(file)
+                version.replace_record(file)
+        forget_removed(job.name)
+        reports = erase_from_runs(job.name, removed)
+        erase_from_databases(removed)
     job.workspace.clear()
     numbers = ", ".join(str(version.number) for version in reversed(versions)) or "none"
-    return job.conclude("purged", f"The caches are deleted. Versions deleted: {numbers}.")
+    also = f", and {reports} of the reports" * bool(reports)
+    return job.conclude("purged", f"The caches are deleted{also}. Versions deleted: {numbers}.")
 
 
 def _promote(job: Job, version: Version, replaced: int | None) -> Version:
     """A version that holds removed rows is never champion: a copy without them is."""
-    model, removed = load_model(version.folder()), removed_keys(job.name)
-    if model.holds_removed(removed):
-        model = model.without_removed(removed)
+    removed = removed_keys(job.name)
+    if model := model_holding(version, removed):
+        model = cleared_of(model, removed)
         saved = derived(job, model, version)
         reason = f"Version {version.number}, without the removed rows."
-        version = register(job, model, saved, inputs=version.inputs, reason=reason)
-    job.registry.promote(version, replaced)
+        version = register(
+            job, model, saved, version.record(), inputs=version.inputs, reason=reason
+        )
+    else:
+        load_model(version.folder())  # A damaged version must not become the champion.
+    job.promote(version, replaced)
     return version

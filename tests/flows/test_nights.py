@@ -1,6 +1,6 @@
 """A model's nights, one after another, on real Prefect and MLflow servers."""
 
-import json
+import os
 import re
 import signal
 import subprocess
@@ -8,7 +8,6 @@ import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import httpx
@@ -20,11 +19,16 @@ import yaml
 from prefect import get_client
 from prefect.client.schemas.filters import DeploymentFilter, FlowFilter
 
+from tabgraph.config import make_settings
+from tabgraph.errors import Fault
 from tabgraph.flows.score import score
 from tabgraph.io.sql import export_query
 from tabgraph.io.write import write_table
 from tabgraph.runtime.tether import free_port, tethered
+from tabgraph.tracking import turns
+from tabgraph.tracking.job import started
 from tabgraph.tracking.registry import Registry
+from tabgraph.tracking.removals import record_removal
 from tabgraph.tracking.runs import recent_runs
 from tabgraph.tracking.store import artifact, client
 
@@ -52,23 +56,6 @@ def mlflow_server(tmp_path_factory):
         server.wait_for(f"http://127.0.0.1:{port}/health")
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
         yield
-
-
-@pytest.fixture
-def webhook(monkeypatch):
-    received = []
-
-    class Hook(BaseHTTPRequestHandler):
-        def do_POST(self):
-            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response_only(204)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Hook) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setenv("HOOK", f"http://127.0.0.1:{server.server_port}/secret-token")
-        yield received
-        server.shutdown()
 
 
 def flow_runs(**filters):
@@ -194,6 +181,67 @@ def test_a_killed_night_is_closed_by_the_next_which_can_be_undone(
     nights.champion_is(1)
     cli("promote", name, 3)
     nights.champion_is(3)
+
+
+@pytest.fixture
+def machines(mlflow_server, night, name, customers, tmp_path, monkeypatch):
+    """Train a quick model, in a workspace of the caller's choice."""
+    monkeypatch.setattr(turns, "_LOOK_SECONDS", 0.02)
+    customers(300).write_parquet(tmp_path / "table.parquet")
+    base = {"name": name, "source": str(tmp_path / "table.parquet"), "model": "ridge"}
+    base |= {"data": {"target": "churned", "key": "id"}, "workspace": tmp_path / "work"}
+    return lambda **given: night(base, given, force=True), make_settings(base)
+
+
+def test_machines_take_turns_even_at_the_same_workspace_path(machines, name, webhook, monkeypatch):
+    train, settings = machines
+    with started("train", name, settings) as first:
+        # The other machine finds a disk of its own at that path.
+        settings.workspace.rename(settings.workspace.with_name("first"))
+        with pytest.raises(Fault, match=r"has not ended in .* \(wait_limit\)"):
+            train(wait_limit=0.1, webhook=os.environ["HOOK"])
+        assert client().get_run(first.run.id).info.status == "RUNNING"
+        assert client().list_artifacts(first.run.id)
+        first.conclude("skipped", "")
+    assert [call["outcome"] for call in webhook] == ["failed"]
+
+    inside, most = [], []
+
+    def job(workspace):
+        with started("train", name, settings.model_copy(update={"workspace": workspace})) as job:
+            inside.append(job)
+            job.conclude("skipped", "")
+            most.append(len(inside))
+            inside.remove(job)
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(job, [settings.workspace / str(number) for number in range(3)]))
+    assert most == [1, 1, 1]
+
+    monkeypatch.setattr(turns, "_SILENT_SECONDS", 0.1)
+    with started("train", name, settings) as silent:
+        assert train(workspace=settings.workspace / "other").state == "promoted"
+        assert client().list_artifacts(silent.run.id)
+        with pytest.raises(Fault, match="promoted nothing"):
+            silent.confirm()
+
+
+@pytest.mark.parametrize("change", ["The champion was changed", "Rows were removed"])
+def test_the_alias_stays_if_the_model_changed_during_the_run(change, machines, name, monkeypatch):
+    train, register = machines[0], Registry.register
+    train()
+
+    def meanwhile(*arguments):
+        if change == "Rows were removed":
+            record_removal(name, "elsewhere", "id", pl.Series(["c1"]))
+        else:
+            client().delete_registered_model_alias(name, "champion")
+        return register(*arguments)
+
+    monkeypatch.setattr(Registry, "register", meanwhile)
+    with pytest.raises(Fault, match=change):
+        train()
+    assert Registry(name).champion() in (None, Registry(name).version(1))
 
 
 @pytest.fixture

@@ -1,19 +1,29 @@
 import errno
 import json
+import os
+import shutil
+import time
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
 import pytest
+from prefect import get_client
+from prefect.client.schemas.filters import FlowRunFilter
+from prefect.states import Cancelled, Completed, Running
 
 from tabgraph.config import make_settings
 from tabgraph.errors import InputError
+from tabgraph.flows.deployments import deployments, run_again_if_cut_short
+from tabgraph.flows.runs import loaded
 from tabgraph.flows.score import score
 from tabgraph.members.neural import training as loop
 from tabgraph.members.neural.member import NeuralMember
 from tabgraph.pipeline.workspace import Workspace
 from tabgraph.runtime.environment import home
+from tabgraph.runtime.faults import is_transient
 from tabgraph.tasks import release
-from tabgraph.tasks.retries import is_transient
+from tabgraph.tracking import store
 from tabgraph.tracking.registry import Registry
 from tabgraph.tracking.runs import recent_runs
 from tabgraph.tracking.store import client
@@ -145,6 +155,71 @@ def test_a_passing_fault_is_tried_again(train, monkeypatch):
 )
 def test_lasting_faults_are_not_tried_again(error):
     assert not is_transient(error)
+
+
+def test_a_stale_handle_is_tried_again_whichever_library_meets_it():
+    assert is_transient(OSError(errno.ESTALE, "Stale file handle"))
+    assert is_transient(pl.exceptions.ComputeError("parquet: Stale file handle (os error 116)"))
+
+
+def test_a_run_that_hangs_ends_and_is_reported(train, name, webhook, monkeypatch):
+    monkeypatch.setattr(release, "take_snapshot", lambda *_: time.sleep(600))
+    limited = ("--set", "run_limit=1", "--set", f"webhook={os.environ['HOOK']}")
+    assert "(run_limit)" in train(*limited, code=1).err
+    assert [call["outcome"] for call in webhook] == ["failed"]
+    assert recent_runs(name)[0].info.status == "FAILED"
+
+
+def test_a_night_that_its_scheduler_cut_short_is_reported_and_queued_again(name, webhook, tmp_path):
+    given = {"name": name, "webhook": "${HOOK}", "schedule": {"cron": "0 2 29 2 *"}}
+    (file := tmp_path / "nightly.yaml").write_text(json.dumps(given))
+    (served,) = deployments(file, loaded(file))
+    with get_client(sync_client=True) as prefect:
+
+        def queued_after(state, stopping):
+            run = prefect.create_flow_run_from_deployment(deployment)
+            for reached in (Running(), state):
+                prefect.set_flow_run_state(run.id, reached, force=True)
+            before = len(prefect.read_flow_runs(flow_run_filter=again))
+            run_again_if_cut_short(served, stopping)
+            run_again_if_cut_short(served, stopping)
+            return len(prefect.read_flow_runs(flow_run_filter=again)) - before
+
+        deployment, again = served.apply(), FlowRunFilter(tags={"all_": ["again"]})
+        assert queued_after(Completed(), stopping=True) == 0
+        assert queued_after(Cancelled(), stopping=False) == 0
+        assert queued_after(Cancelled(), stopping=True) == 1
+        assert queued_after(Running(), stopping=False) == 1
+        prefect.delete_deployment(deployment)
+    assert [call["outcome"] for call in webhook] == ["crashed"]
+
+    file.write_text(json.dumps(given | {"seeed": 1}))
+    with pytest.raises(InputError):
+        loaded(file)
+    assert webhook[-1]["reason"] == "Unknown setting 'seeed'."
+
+
+def test_an_alert_comes_before_versions_fill_the_disk(night, file, name, webhook, monkeypatch):
+    given = {"name": name, "source": str(file), "data": {"target": "churned"}, "model": "ridge"}
+    night(given := given | {"webhook": os.environ["HOOK"]})
+    size = sum(f.stat().st_size for f in Registry(name).champion().folder().rglob("*.*"))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=5 * size + 100))
+    night(given, {"keep_versions": 2}, force=True)
+    assert webhook == []
+    assert night(given, force=True).state == "promoted"
+    assert [call["outcome"] for call in webhook] == ["disk"]
+    assert "room for 5 more versions" in webhook[0]["reason"]
+
+
+def test_a_database_as_the_tracking_uri_needs_a_place_for_models(name, tmp_path, monkeypatch):
+    embedded = client()
+    monkeypatch.setattr(store, "client", lambda: embedded)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "postgresql://127.0.0.1/mlflow")
+    with pytest.raises(InputError, match="MLFLOW_DEFAULT_ARTIFACT_ROOT"):
+        store.experiment_id(name)
+    monkeypatch.setenv("MLFLOW_DEFAULT_ARTIFACT_ROOT", str(tmp_path))
+    made = store.client().get_experiment(store.experiment_id(name))
+    assert made.artifact_location == str(tmp_path)
 
 
 def test_a_database_password_is_stored_nowhere(postgres, cli, name, quick, customers):

@@ -128,6 +128,13 @@ def test_a_query_cannot_change_the_database(postgres, read):
         read(postgres, query="SELECT nextval('counter')")
 
 
+def test_no_query_waits_for_ever_unless_its_url_says_otherwise(postgres, read):
+    query = "SELECT current_setting('lock_timeout') a, current_setting('statement_timeout') b"
+    assert read(postgres, query=query).rows() == [("10min", "6h")]
+    own = f"{postgres}?options=-cstatement_timeout%3D20h"
+    assert read(own, query=query).rows() == [("10min", "20h")]
+
+
 def test_a_wrong_password_is_a_mistake_and_a_server_that_is_down_is_transient(postgres, read):
     with pytest.raises(InputError, match="authentication failed") as wrong:
         read(postgres.replace("hunter2", "hunter3"), query="SELECT 1")

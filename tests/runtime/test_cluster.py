@@ -10,9 +10,11 @@ import pytest
 from distributed import Client
 from polars.testing import assert_frame_equal
 
-from tabgraph.errors import InputError
+from tabgraph.errors import Fault, InputError
 from tabgraph.graph.edges import load_scipy
+from tabgraph.runtime import cluster as runtime
 from tabgraph.runtime.cluster import dask_mapper
+from tabgraph.runtime.faults import is_transient
 from tabgraph.runtime.tether import free_port
 from tabgraph.tracking import scoring
 
@@ -40,6 +42,15 @@ def test_workers_that_do_not_share_the_folder_are_named(cluster, tmp_path, monke
     with (
         pytest.raises(InputError, match="cannot see"),
         dask_mapper(cluster.scheduler.address, shared),
+    ):
+        pass
+
+
+def test_workers_with_other_source_are_named(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(runtime, "code_version", lambda: "edited")
+    with (
+        pytest.raises(InputError, match="another tabgraph's source"),
+        dask_mapper(cluster.scheduler.address, tmp_path),
     ):
         pass
 
@@ -88,6 +99,17 @@ def test_a_worker_killed_in_the_middle_changes_nothing(cluster, cli, tmp_path):
     cli("graph", table, "--out", tmp_path / "remote", "--set", f"scheduler={address}")
     assert len(cluster.nthreads()) == 1
     assert (load_scipy(tmp_path / "local") != load_scipy(tmp_path / "remote")).nnz == 0
+
+
+def test_no_run_waits_for_ever_for_a_worker(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(runtime, "_WORKER_WAIT_SECONDS", 1)
+    for _ in ("the last worker dies", "there is none at the start"):
+        with (
+            pytest.raises(Fault, match="had no worker") as raised,
+            dask_mapper(cluster.scheduler.address, tmp_path) as mapper,
+        ):
+            list(mapper(os._exit, range(4)))
+        assert not is_transient(raised.value)
 
 
 def tasks_run(cluster):

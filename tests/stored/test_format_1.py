@@ -17,6 +17,7 @@ from tabgraph.config.file import read_settings_file
 from tabgraph.graph.edges import load_scipy
 from tabgraph.model.model import Model
 from tabgraph.tracking.registry import Registry
+from tabgraph.tracking.removals import removed_keys
 
 MODELS = ["classifier", "regressor", "paper", "wide"]
 REMOVED = pl.Series([f"c{number}" for number in range(5)])
@@ -125,6 +126,9 @@ def test_the_store_is_updated_rolled_back_and_purged(store, cli):
     assert (number, model.holds_keys(REMOVED).any()) == (6, False)
     assert "Versions deleted: 1, 2, 3." in cli("purge", "churn").out
     assert not list(store.glob("home/work/*/*.parquet"))
+    assert not list(store.rglob("removed-keys.parquet")) + list(store.rglob("report.html"))
+    assert len(removed_keys("churn")["id"]) == len(REMOVED)
+    assert (store / "home").stat().st_mode & 0o077 == 0
 
 
 def test_the_next_night_replaces_the_champion_and_keeps_the_removal(store, night):
