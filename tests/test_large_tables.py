@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from tabgraph import TabGraphClassifier
 from tabgraph.graph import metric
 from tabgraph.members.neural import thinning, training
-from tabgraph.members.table2graph.rates import CategoryRates
+from tabgraph.members.neural.rates import CategoryRates
 from tabgraph.model import model as model_module
 from tabgraph.pipeline import graph, ingest, members
 from tabgraph.runtime import hardware

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from tabgraph.config.models import GcnSettings
+from tabgraph.data.rows import Rows
 from tabgraph.data.task import Task
 from tabgraph.graph.metric import SHARPNESS
 from tabgraph.graph.rowgraph import RowGraph
@@ -13,6 +14,7 @@ from tabgraph.members.gcn.base import RowNetwork
 from tabgraph.members.gcn.messages import gather_messages
 from tabgraph.members.neural.layers import FeatureEmbedding, StackedLinear, perceptrons
 from tabgraph.members.neural.network import Output, Shape
+from tabgraph.members.neural.rates import CategoryRates
 
 EMBEDDING = 8
 MESSAGE = 48
@@ -32,6 +34,7 @@ class VoteGcn(RowNetwork):
         super().__init__(shape, settings, task)
         ensemble, width, dropout = settings.members or 1, settings.width or 1, settings.dropout or 0
         self.embedding = FeatureEmbedding(shape.curved, shape.knots, shape.levels, EMBEDDING, 0.5)
+        self.rates = CategoryRates(shape.levels, task, EMBEDDING) if shape.rated else None
         inputs = shape.numbers + EMBEDDING * (shape.curved + len(shape.levels))
         self.own = perceptrons(ensemble, inputs, width, settings.layers, dropout)
         self.own_head = StackedLinear(ensemble, width, shape.outputs)
@@ -48,9 +51,15 @@ class VoteGcn(RowNetwork):
         if graph:
             self.vote.adapt(graph)
 
+    def count_labels(self, rows: Rows) -> None:
+        if self.rates:
+            self.rates.count(rows)
+
     def forward(self, batch: Batch) -> Output:
         numbers = self.tensor(batch.rows.numbers)
         embedded = self.embedding(numbers, self.tensor(batch.rows.codes))
+        if self.rates:
+            embedded[self.shape.curved :] += self.rates(batch.rows)[self.embedding.categories]
         inputs = torch.cat([numbers, embedded.transpose(0, 1).flatten(1)], dim=1)
         # Adam moves every weight alike, so thousands of inputs would move a unit too far.
         own = self.own(inputs * min(1, WIDE / max(inputs.shape[1], 1)))

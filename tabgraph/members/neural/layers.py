@@ -75,6 +75,11 @@ class FeatureEmbedding(nn.Module):
         self.few = _Categories(levels, np.less_equal(levels, FEW_LEVELS), width, 0.5)
         self.many = _Categories(levels, np.greater(levels, FEW_LEVELS), width, 0)
 
+    @property
+    def categories(self) -> Tensor:
+        """The category columns, in the order of their vectors."""
+        return torch.cat([self.few.columns, self.many.columns])
+
     def penalty(self) -> Tensor:
         """The squared size of the vectors that few rows determine."""
         return _square_sum(self.many.table) + 0.1 * _square_sum(self.spikes)

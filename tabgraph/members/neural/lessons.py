@@ -14,6 +14,7 @@ from tabgraph.data.segments import new_segments
 from tabgraph.graph.rowgraph import RowGraph
 from tabgraph.members.base import Batch, Training
 from tabgraph.members.blend import fit_weights
+from tabgraph.members.neural.blur import Blur
 from tabgraph.members.neural.network import Network
 from tabgraph.members.neural.training import train
 from tabgraph.runtime.hardware import choose_device
@@ -37,13 +38,16 @@ class Lessons:
     rows: Rows
     graph: RowGraph | None
     training: Training
+    blur: Blur | None
 
     @classmethod
     def of(cls, rows: Rows, network: Network, training: Training) -> Self:
-        return cls(rows, training.graph and training.graph.sampled(network.fanout), training)
+        graph = training.graph and training.graph.sampled(network.fanout)
+        return cls(rows, graph, training, Blur.of(training.fold.encoder))
 
     def loss(self, network: Network, positions: np.ndarray) -> Tensor:
-        return network.loss(Batch.of_stored(self.rows, positions, self.graph))
+        batch = Batch.of_stored(self.rows, positions, self.graph)
+        return network.loss(batch._replace(rows=self.blur(batch.rows)) if self.blur else batch)
 
     def continued(
         self, network: Network, draws: np.ndarray, seconds: float, pace: float = PACE

@@ -14,7 +14,8 @@ from tabgraph.data.rows import subset
 from tabgraph.data.task import Task
 from tabgraph.files import read_json, write_json
 from tabgraph.members.base import Batch, Member, Training
-from tabgraph.members.neural.layers import choose_knots
+from tabgraph.members.neural.blur import Blur
+from tabgraph.members.neural.layers import FEW_LEVELS, choose_knots
 from tabgraph.members.neural.lessons import Lessons, calibrated_loss
 from tabgraph.members.neural.network import Network, Shape
 from tabgraph.members.neural.thinning import thin
@@ -107,7 +108,10 @@ class NeuralMember(Member):
     @classmethod
     def _untrained(cls, training: Training, examples: np.ndarray) -> Network:
         encoder, rows, graph = training.fold.encoder, training.fold.train, training.graph
-        knots = choose_knots(rows.numbers[subset(examples, 50_000)], encoder.is_curved)
+        is_curved = encoder.is_curved
+        if blur := Blur.of(encoder):
+            is_curved[[*blur.noise]] = False
+        knots = choose_knots(rows.numbers[subset(examples, 50_000)], is_curved)
         columns = np.append(encoder.number_columns, encoder.code_columns)
         shape = Shape(
             rows=len(examples),
@@ -117,6 +121,7 @@ class NeuralMember(Member):
             curved=len(knots),
             knots=max(map(len, knots.values()), default=2),
             dimensions=graph.points.shape[1] if graph else 0,
+            rated=bool((encoder.vocabulary.levels > FEW_LEVELS).any()),
             nodes=np.searchsorted(encoder.used_columns, columns).tolist(),
         )
         with seeded(training.settings.seed):

@@ -29,6 +29,7 @@ class Shape(Section):
     knots: int
     dimensions: int  # of the row graph's space
     nodes: list[int]  # the column node of each number, then of each category
+    rated: bool = False  # whether the row graph's network reads the categories' target rates
 
 
 class Output(NamedTuple):

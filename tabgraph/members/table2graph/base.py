@@ -64,8 +64,9 @@ class ColumnNetwork(Network):
         numbers, count = self.tensor(rows.numbers), self.shape.numbers
         nodes = self.intercepts.repeat(1, len(rows), 1)
         nodes.index_add_(0, self.node_of[:count], numbers.T[..., None] * self.slopes)
-        categories = torch.cat([self.embedding.few.columns, self.embedding.many.columns])
-        embedded = self.node_of[torch.cat([self.embedding.curved, count + categories])]
+        embedded = self.node_of[
+            torch.cat([self.embedding.curved, count + self.embedding.categories])
+        ]
         return nodes.index_add_(0, embedded, self.embedding(numbers, self.tensor(rows.codes)))
 
     def from_nodes(self, nodes: Tensor, adjacency: Tensor) -> Output:

@@ -10,8 +10,8 @@ from tabgraph.data.task import Task
 from tabgraph.members.neural.layers import Dropout, StackedLinear, perceptrons
 from tabgraph.members.neural.losses import link_reward_loss
 from tabgraph.members.neural.network import Output, Shape
+from tabgraph.members.neural.rates import CategoryRates
 from tabgraph.members.table2graph.base import HEAD_WIDTH, ColumnNetwork, spread
-from tabgraph.members.table2graph.rates import CategoryRates
 
 PROBED_ROWS = 32
 PROBED_LINKS = 32

@@ -39,7 +39,8 @@ class CategoryRates(nn.Module):
         if not np.isnan(rows.time).any():
             self.time_cuts = np.quantile(rows.time, np.arange(1, FOLDS) / FOLDS)
         target = self.task.vectors(rows.target)[:, : self.measures]
-        centred = (target - target.mean(0)) / (target.std(0) + 0.1)
+        exposure = np.exp(rows.offset)[:, None]
+        centred = (target - exposure * target.mean(0) / exposure.mean()) / (target.std(0) + 0.1)
         cells = (rows.codes + self.offsets + levels * self._folds(rows, rows.time)[:, None]).ravel()
         totals = np.stack(
             [
