@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tabgraph.errors import InputError
     from tabgraph.estimators.tabular import TabGraphClassifier, TabGraphRegressor
-    from tabgraph.families import load
     from tabgraph.graph.similarity import similarity_graph
     from tabgraph.io.read import read_table
     from tabgraph.recommend.estimator import ItemGraphRecommender
+    from tabgraph.tracking.loading import load
 
 __version__ = "0.1.0"
 __all__ = [
@@ -28,7 +28,7 @@ _MODULES = {
     "ItemGraphRecommender": "recommend.estimator",
     "TabGraphClassifier": "estimators.tabular",
     "TabGraphRegressor": "estimators.tabular",
-    "load": "families",
+    "load": "tracking.loading",
     "read_table": "io.read",
     "similarity_graph": "graph.similarity",
 }

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tabgraph.config import Settings
 from tabgraph.config.run import RunSettings
+from tabgraph.data.metrics import metric_named
 from tabgraph.errors import InputError
 from tabgraph.members.registry import MEMBERS
 from tabgraph.model.folder import read_manifest
@@ -86,6 +87,8 @@ class Tabular(Family):
             from tabgraph.data.task import TASKS
 
             TASKS.require(settings.objective)
+        if settings.metric:
+            metric_named(settings.metric)
 
     def settings_used(self, settings: Settings) -> set[str]:
         members = [MEMBERS[name] for name in settings.named_members]
@@ -146,9 +149,3 @@ def family_of(settings: Settings) -> Family:
 def load_model(folder: Path | str) -> "Predictor":
     """Open a saved model of any family."""
     return FAMILIES[read_manifest(Path(folder))["kind"]]().load(Path(folder))
-
-
-def load(folder: Path | str) -> Any:
-    """Open what an estimator's `save` or `tabgraph export` wrote, as a fitted estimator."""
-    model = load_model(folder)
-    return FAMILIES[model.family]().estimator(model)

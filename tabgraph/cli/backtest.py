@@ -19,6 +19,9 @@ def backtest(
     model: options.Model = None,
     preset: options.Preset = None,
     task: options.Task = None,
+    objective: options.Objective = None,
+    metric: options.Metric = None,
+    exposure: options.Exposure = None,
     key: options.Key = None,
     group: options.Group = None,
     query: options.Query = None,
@@ -30,7 +33,14 @@ def backtest(
 
     data = {"target": target, "task": task, "key": key, "group": group, "time": time}
     chosen = {"source": table, "query": query, "name": name, "model": model, "preset": preset}
-    settings = options.settings_from(config, assignments, data=data, **chosen)
+    settings = options.settings_from(
+        config,
+        assignments,
+        data=data | {"exposure": exposure},
+        objective=objective,
+        metric=metric,
+        **chosen,
+    )
     if not (settings.data.target and settings.data.time):
         raise InputError("A backtest needs --target and --time, or the same in a settings file.")
     check_request(settings)
@@ -48,9 +58,9 @@ def backtest(
         replayed = backtest(job, removed_keys(name), nights)
     lines = [
         {"scored": night.span, "learned_from": night.trained_rows, "rows": len(night.held_out.rows)}
-        | {contender: night.held_out.mean_loss(contender) for contender in night.held_out.outputs}
+        | {contender: night.held_out.score(contender) for contender in night.held_out.outputs}
         for night in replayed
     ]
-    output.print(f"\nThe {replayed[0].held_out.task.loss_name} on the rows after each cut:")
+    output.print(f"\nThe {replayed[0].held_out.measure} on the rows after each cut:")
     print_frame(pl.DataFrame(lines))
     output.print(f"Run: {run_address(job.run.id)}\nPlot: {artifact_address(job.run.id, PAGE)}")

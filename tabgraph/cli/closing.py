@@ -40,7 +40,7 @@ def close(outcome: "Outcome", next_command: str | None = None) -> None:
 def print_scores(scores: "Scores") -> None:
     from rich.table import Table
 
-    names = sorted(next(iter(scores.metrics.values())))
+    names = list(next(iter(scores.metrics.values())))
     table = Table(scores.title, *names, box=None, pad_edge=False)
     for contender, metrics in scores.metrics.items():
         table.add_row(contender, *(_shown(metrics.get(name)) for name in names))

@@ -48,9 +48,8 @@ def explain(
     """Show the training rows and the columns behind some rows' predictions."""
     import numpy as np
 
-    with _opened(
-        model_folder(model, version), table, query, options.reading_settings(config, assignments)
-    ) as opened:
+    settings = options.reading_settings(config, assignments)
+    with _opened(model_folder(model, version), table, query, settings) as opened:
         from tabgraph.explain import prediction
         from tabgraph.io.selecting import rows_at
 
@@ -88,13 +87,8 @@ def audit(
     assignments: options.Set = None,
 ) -> None:
     """Rank a table's labelled rows, the most suspect label first."""
-    with _opened(
-        model_folder(model, version),
-        table,
-        query,
-        options.reading_settings(config, assignments),
-        out,
-    ) as opened:
+    settings = options.reading_settings(config, assignments)
+    with _opened(model_folder(model, version), table, query, settings, out) as opened:
         from tabgraph.explain.suspects import table_suspects
 
         chunks = opened.rows.collect_batches(chunk_size=opened.rows_at_a_time)
@@ -120,13 +114,8 @@ def importance(
     """Show which columns a model relies on, and which pairs of them interact."""
     import numpy as np
 
-    with _opened(
-        model_folder(model, version),
-        table,
-        query,
-        options.reading_settings(config, assignments),
-        out,
-    ) as opened:
+    settings = options.reading_settings(config, assignments)
+    with _opened(model_folder(model, version), table, query, settings, out) as opened:
         from tabgraph.data.rows import subset
         from tabgraph.explain.importance import table_importance
         from tabgraph.io.selecting import rows_at

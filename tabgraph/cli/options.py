@@ -34,6 +34,17 @@ Name = Annotated[
 Model = Annotated[str | None, Option(help="auto (a blend), gcn, table2graph, ridge or trees.")]
 Preset = Annotated[str | None, Option(help="fast, default, best or paper.")]
 Task = Annotated[str | None, Option(help="classification or regression. Inferred by default.")]
+Objective = Annotated[
+    str | None,
+    Option(help="For a number: squared, absolute, poisson or tweedie. Chosen by default."),
+]
+Metric = Annotated[
+    str | None,
+    Option(metavar="NAME", help="What models are judged by, such as roc_auc, f1 or mae."),
+]
+Exposure = Annotated[
+    str | None, Option(metavar="COLUMN", help="What a count is proportional to, such as years.")
+]
 Key = Annotated[str | None, Option(metavar="COLUMN", help="Names each row, for good.")]
 Group = Annotated[str | None, Option(metavar="COLUMN", help="Rows that are held out together.")]
 Time = Annotated[

@@ -23,6 +23,12 @@ def train(
     model: options.Model = None,
     preset: options.Preset = None,
     task: options.Task = None,
+    objective: options.Objective = None,
+    metric: options.Metric = None,
+    exposure: options.Exposure = None,
+    threshold: Annotated[
+        float | None, Option(help="The probability above which the second class is predicted.")
+    ] = None,
     key: options.Key = None,
     group: options.Group = None,
     time: options.Time = None,
@@ -46,8 +52,18 @@ def train(
         name=name,
         model=model,
         preset=preset,
+        objective=objective,
+        metric=metric,
+        threshold=threshold,
         time_limit=time_limit,
-        data={"target": target, "task": task, "key": key, "group": group, "time": time},
+        data={
+            "target": target,
+            "task": task,
+            "key": key,
+            "group": group,
+            "time": time,
+            "exposure": exposure,
+        },
         recommender={"user": user, "item": item},
     )
     run_training(settings, accept_changes, force)

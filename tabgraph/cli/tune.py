@@ -27,6 +27,9 @@ def tune(
     model: Annotated[str | None, Option(help="gcn (the default) or table2graph.")] = None,
     preset: options.Preset = None,
     task: options.Task = None,
+    objective: options.Objective = None,
+    metric: options.Metric = None,
+    exposure: options.Exposure = None,
     key: options.Key = None,
     group: options.Group = None,
     time: options.Time = None,
@@ -47,8 +50,17 @@ def tune(
         name=name,
         model=model,
         preset=preset,
+        objective=objective,
+        metric=metric,
         time_limit=time_limit,
-        data={"target": target, "task": task, "key": key, "group": group, "time": time},
+        data={
+            "target": target,
+            "task": task,
+            "key": key,
+            "group": group,
+            "time": time,
+            "exposure": exposure,
+        },
     )
     if given.get("model", "auto") == "auto":
         given["model"] = "gcn"
@@ -75,7 +87,7 @@ def tune(
         job.run.log_json(tuned.best.changes, "best.json")
         job.run.end("FINISHED", "tuned")
     output.print(
-        f"Cross-validated {tuned.measure}: {tuned.best.loss:.4g}, from {tuned.first.loss:.4g}.\n"
+        f"Cross-validated {tuned.measure}: {tuned.best.score:.4g}, from {tuned.first.score:.4g}.\n"
         f"Run: {run_address(job.run.id)}\n"
         f"Next: tabgraph train{'' if 'source' in content else ' TABLE'} "
         f"--config {shlex.quote(str(out))}"

@@ -17,10 +17,12 @@ from tabgraph.errors import InputError
 class Settings(RunSettings):
     model: str | Annotated[tuple[str, ...], Field(min_length=1)] = "auto"
     objective: str | None = None
+    metric: str | None = None
     preset: Preset = "default"
     seed: int = Field(0, ge=0, lt=2**32)
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     time_limit: float | None = Field(None, gt=0)
+    threshold: float | None = Field(None, gt=0, lt=1)
     threshold_metric: Literal["f1", "balanced_accuracy", "accuracy"] | None = None
     read: ReadSettings = ReadSettings()
     data: DataSettings = DataSettings()

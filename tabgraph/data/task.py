@@ -16,6 +16,7 @@ from torch import Tensor
 
 from tabgraph.config.data import DataSettings, TaskKind
 from tabgraph.config.section import Section
+from tabgraph.data.metrics import Predicted, chosen_classes, metric_named, precision_and_recall
 from tabgraph.data.rows import Rows
 from tabgraph.data.target import Target
 from tabgraph.errors import InputError
@@ -88,6 +89,16 @@ class Task(Section, ABC):
         """(rows, classes) probabilities, or (rows, 1) values in the target's units."""
         return self.means(outputs)
 
+    def outputs_of(self, predictions: np.ndarray) -> np.ndarray:
+        """The outputs that give these predictions, which may be another model's."""
+        return self.link(torch.tensor(predictions, dtype=torch.float64)).numpy()
+
+    def predicted(self, outputs: np.ndarray, rows: Rows, threshold: float | None) -> Predicted:
+        """What a metric reads of labelled rows."""
+        values = self.predictions(outputs)
+        chosen = chosen_classes(values, threshold)
+        return Predicted(rows.target.astype(int), values, chosen, rows.weight.astype(float))
+
     def row_losses(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Losses in the target's own units, which can be compared between models."""
         return self.losses(
@@ -156,21 +167,10 @@ class Classification(Task):
         return counts / counts.sum()
 
     def metrics(self, outputs: np.ndarray, rows: Rows, threshold: float | None) -> dict[str, float]:
-        from sklearn import metrics  # Predictions do without this slow import.
-
-        truth, weight = rows.target.astype(int), rows.weight.astype(float)
-        probabilities = self.predictions(outputs)
-        chosen = chosen_classes(probabilities, threshold)
-        found = {
-            "log_loss": np.average(self.row_losses(outputs, truth), weights=weight),
-            "accuracy": np.average(chosen == truth, weights=weight),
-            "macro_f1": metrics.f1_score(truth, chosen, average="macro", sample_weight=weight),
-        }
-        if self.classes == 2 and np.ptp(truth):
-            ranking = {"y_true": truth, "y_score": probabilities[:, 1], "sample_weight": weight}
-            found["roc_auc"] = metrics.roc_auc_score(**ranking)
-            found["pr_auc"] = metrics.average_precision_score(**ranking)
-        return {name: float(value) for name, value in found.items()}
+        predicted = self.predicted(outputs, rows, threshold)
+        ranking = ["roc_auc", "pr_auc"] if self.classes == 2 else []
+        found = _measured(predicted, ["log_loss", "accuracy", "macro_f1", *ranking])
+        return found if threshold is None else found | precision_and_recall(predicted)
 
     def columns(self, outputs: np.ndarray, threshold: float | None) -> dict[str, pl.Series]:
         probabilities = self.predictions(outputs)
@@ -194,6 +194,11 @@ class Regression(Task):
     def loss_power(self) -> float:
         """The power of the target's unit that the loss is in."""
         return 2
+
+    @property
+    def lowest(self) -> float:
+        """The least that is ever predicted."""
+        return 0.0 if self.never_negative or self.takes_exposure else -np.inf
 
     @classmethod
     def fit(cls, objective: str, target: Target, values: np.ndarray, data: DataSettings) -> Self:
@@ -233,7 +238,14 @@ class Regression(Task):
         return loss
 
     def predictions(self, outputs: np.ndarray) -> np.ndarray:
-        return self.values(self.means(outputs)).clip(0 if self.never_negative else -np.inf)
+        return self.values(self.means(outputs)).clip(self.lowest)
+
+    def outputs_of(self, predictions: np.ndarray) -> np.ndarray:
+        return super().outputs_of((predictions - self.mean) / self.deviation)
+
+    def predicted(self, outputs: np.ndarray, rows: Rows, threshold: float | None) -> Predicted:
+        values = self.predictions(outputs)
+        return Predicted(self.values(rows.target), values, values[:, 0], rows.weight.astype(float))
 
     def row_losses(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         if self.never_negative:
@@ -241,13 +253,11 @@ class Regression(Task):
         return super().row_losses(outputs, targets) * self.deviation**self.loss_power
 
     def metrics(self, outputs: np.ndarray, rows: Rows, threshold: float | None) -> dict[str, float]:
-        truth, weight = self.values(rows.target), rows.weight.astype(float)
-        errors = self.predictions(outputs)[:, 0] - truth
-        squared = np.average(errors**2, weights=weight)
-        found = {"rmse": np.sqrt(squared), "mae": np.average(abs(errors), weights=weight)}
-        if np.ptp(truth):
-            found["r2"] = 1 - squared / np.cov(truth, aweights=weight, ddof=0)
-        return {name: float(value) for name, value in found.items()}
+        predicted, power = self.predicted(outputs, rows, threshold), 2 - self.loss_power
+        names = ["rmse", "mae", "r2"]
+        if self.lowest == 0 and predicted.values.all():
+            names += ["poisson_deviance", *["tweedie_deviance"] * (1 < power < 2)]
+        return _measured(predicted, names, power)
 
     def columns(self, outputs: np.ndarray, threshold: float | None) -> dict[str, pl.Series]:
         return {"prediction": pl.Series(self.predictions(outputs)[:, 0])}
@@ -263,29 +273,9 @@ TASKS: Plugins[Task] = Plugins(
 )
 
 
-def chosen_classes(probabilities: np.ndarray, threshold: float | None) -> np.ndarray:
-    """The likeliest class of each row, or the second of two where it is above the threshold."""
-    if threshold is None:
-        return probabilities.argmax(1)
-    return (probabilities[:, 1] > threshold).astype(int)
-
-
-def choose_threshold(probabilities: np.ndarray, rows: Rows, metric: str) -> float:
-    """The cut on the second class's probability that is best for the metric."""
-    order = np.argsort(-probabilities)
-    ranked, weight, positive = probabilities[order], rows.weight[order], rows.target[order] == 1
-    if positive.all() or not positive.any():
-        return 0.5
-    hits = np.cumsum(weight * positive, dtype=float)
-    alarms = np.cumsum(weight * ~positive, dtype=float)
-    merit = {
-        "f1": hits / (hits + alarms + hits[-1]),
-        "balanced_accuracy": hits / hits[-1] - alarms / alarms[-1],
-        "accuracy": hits - alarms,
-    }[metric]
-    following = np.append(ranked[1:], 0)
-    best = np.where(ranked > following, merit, -np.inf).argmax()
-    return float((ranked[best] + following[best]) / 2)
+def _measured(predicted: Predicted, names: list[str], power: float = 1.5) -> dict[str, float]:
+    found = {name: metric_named(name, power)(predicted) for name in names}
+    return {name: value for name, value in found.items() if not np.isnan(value)}
 
 
 def _class_weights(indexes: np.ndarray, target: Target, data: DataSettings) -> tuple[float, ...]:

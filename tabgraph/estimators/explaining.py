@@ -8,10 +8,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from tabgraph.data.rows import spans
 from tabgraph.errors import InputError
-from tabgraph.estimators.inputs import training_table
+from tabgraph.estimators.inputs import input_names, training_table
 from tabgraph.explain.importance import column_importance, table_importance
 from tabgraph.explain.prediction import Explanation, explain
 from tabgraph.explain.suspects import stored_suspects, table_suspects
+from tabgraph.members.base import Batch
 from tabgraph.model.model import ROWS_AT_A_TIME, Model
 
 
@@ -19,6 +20,7 @@ class Explaining:
     model_: Model
     # A model with no row graph stores no rows, so its estimator keeps those of `fit`.
     _unstored: pl.DataFrame | None = None
+    _importances: np.ndarray | None = None
 
     def explain(self, X: Any, neighbours: int = 5, columns: int = 5) -> Explanation:
         """For each row, the training rows that weighed most and the columns that mattered most."""
@@ -31,6 +33,28 @@ class Explaining:
             return table_importance(self.model_, table)
         assert self.model_.graph
         return column_importance(self.model_, self.model_.graph.rows)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column of X's share of the rise in the loss when it is shuffled among training rows.
+
+        It is measured on first use.
+        """
+        check_is_fitted(self)
+        if not self.model_.graph and self._unstored is None:
+            raise AttributeError("This model stores no rows: call column_importance(X, y).")
+        if self._importances is None:
+            rises = dict(self.column_importance()["column", "loss_increase"].fill_null(0).rows())
+            found = np.array([rises[name] for name in input_names(self.model_.schema)]).clip(0)
+            self._importances = found / (found.sum() or 1)
+        return self._importances
+
+    def embed(self, X: Any) -> np.ndarray:
+        """(rows, width) vectors that lie near each other for rows that look alike to the model."""
+        frame = self._frame(X)
+        rows, graph = self.model_.encoder.encode_features(frame), self.model_.graph
+        parts = (Batch.of_new(rows[span], graph) for span in spans(len(rows), ROWS_AT_A_TIME))
+        return np.concatenate([*map(self.model_.embedding, parts)])
 
     def suspect_labels(self, X: Any = None, y: Any = None) -> pl.DataFrame:
         """Every labelled row, most suspect first. `row` is its position in X, or in fit's X."""

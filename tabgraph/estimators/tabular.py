@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from tabgraph.config import Settings, make_settings
 from tabgraph.config.data import TaskKind
 from tabgraph.config.presets import Preset
-from tabgraph.data.task import chosen_classes
+from tabgraph.data.metrics import chosen_classes
 from tabgraph.estimators.explaining import Explaining
 from tabgraph.estimators.inputs import (
     WEIGHT,
@@ -47,6 +47,9 @@ class TabGraphEstimator(Explaining, BaseEstimator):
     objective : str or None, default=None
         For numbers: "squared", "absolute", "poisson" or "tweedie". None predicts the mean, with a
         log link where the target piles up at zero.
+    metric : str or None, default=None
+        What the model is judged by, such as "roc_auc", "f1", "recall_at_precision_90" or "mae".
+        For two classes, `predict` takes the cut on the probability that is best for it.
     time_limit : float or None, default=None
         Seconds for `fit`. Reading the table and linking its rows cannot be cut short.
     device : str, default="auto"
@@ -61,13 +64,22 @@ class TabGraphEstimator(Explaining, BaseEstimator):
         A column of X, such as years insured, that a count or an amount is proportional to.
     class_weight : "balanced", mapping or None, default=None
         For classes: a weight for each label, or "balanced" to weigh all classes alike.
+    threshold : float or None, default=None
+        For two classes: a fixed probability above which `predict` gives the second.
     threshold_metric : {"f1", "balanced_accuracy", "accuracy"} or None, default=None
-        For two classes: the metric for which `predict` chooses its cut on the probability.
+        For two classes: the metric to choose that cut by, if it is not `metric`.
     accept_changes : bool, default=False
         Whether to predict 200 rows or more in which a column that matters has become nearly all
         unknown or missing. Otherwise that is an error.
+    verbose : bool, default=False
+        Whether `fit` shows its progress, and its notes on the table.
     settings : mapping or None, default=None
         Any other setting, nested as in a settings file: `{"graph": {"k": 32}}`.
+
+    Attributes
+    ----------
+    objective_ : str
+        The objective that it was fitted by, whether given or chosen.
     """
 
     task: ClassVar[TaskKind]
@@ -79,6 +91,7 @@ class TabGraphEstimator(Explaining, BaseEstimator):
         random_state: int | None = 0,
         *,
         objective: str | None = None,
+        metric: str | None = None,
         time_limit: float | None = None,
         device: str = "auto",
         key: str | None = None,
@@ -86,14 +99,17 @@ class TabGraphEstimator(Explaining, BaseEstimator):
         time: str | None = None,
         exposure: str | None = None,
         class_weight: Literal["balanced"] | Mapping[Any, float] | None = None,
+        threshold: float | None = None,
         threshold_metric: Literal["f1", "balanced_accuracy", "accuracy"] | None = None,
         accept_changes: bool = False,
+        verbose: bool = False,
         settings: Mapping[str, Any] | None = None,
     ) -> None:
         self.model = model
         self.preset = preset
         self.random_state = random_state
         self.objective = objective
+        self.metric = metric
         self.time_limit = time_limit
         self.device = device
         self.key = key
@@ -101,8 +117,10 @@ class TabGraphEstimator(Explaining, BaseEstimator):
         self.time = time
         self.exposure = exposure
         self.class_weight = class_weight
+        self.threshold = threshold
         self.threshold_metric = threshold_metric
         self.accept_changes = accept_changes
+        self.verbose = verbose
         self.settings = settings
 
     def fit(
@@ -128,7 +146,7 @@ class TabGraphEstimator(Explaining, BaseEstimator):
             validation = validation_table(eval_set, table, name, type(self).__name__)
         settings = self._settings(name, sample_weight is not None)
         with tempfile.TemporaryDirectory(prefix="tabgraph-") as scratch:
-            run = InProcess(scratch)
+            run = InProcess(scratch, verbose=self.verbose)
             model = plan.train(Table(rows=table.lazy(), eval_set=validation), settings, run).model
         self.summaries_ = run.summaries
         warn_of_unused(model.encoder, table[name])
@@ -169,6 +187,8 @@ class TabGraphEstimator(Explaining, BaseEstimator):
             "preset": self.preset,
             "seed": self.random_state,
             "objective": self.objective,
+            "metric": self.metric,
+            "threshold": self.threshold,
             "device": self.device,
             "time_limit": self.time_limit,
             "threshold_metric": self.threshold_metric,
@@ -180,7 +200,7 @@ class TabGraphEstimator(Explaining, BaseEstimator):
         )
 
     def _adopt(self, model: Model) -> Self:
-        self.model_ = model
+        self.model_, self.objective_, self._importances = model, model.task.objective, None
         names = input_names(model.encoder.schema)
         self.n_features_in_ = len(names)
         self.__dict__.pop("feature_names_in_", None)
@@ -227,9 +247,15 @@ class TabGraphClassifier(ClassifierMixin, TabGraphEstimator):
         return self._predictions(X)
 
     def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class for each row of X, or that which `threshold_metric` favours."""
+        """The likeliest class for each row of X, or the second above `threshold_`."""
         probabilities = self._predictions(X)
         return self.classes_[chosen_classes(probabilities, self.model_.threshold)]
+
+    @property
+    def threshold_(self) -> float | None:
+        """The cut that was fixed or chosen. With None, the likeliest class is predicted."""
+        check_is_fitted(self)
+        return self.model_.threshold
 
     def _adopt(self, model: Model) -> Self:
         self.classes_ = np.array(model.encoder.target.labels)
@@ -264,6 +290,8 @@ def estimator_of(model: Model) -> TabGraphEstimator:
         settings.preset,
         settings.seed,
         objective=settings.objective,
+        metric=settings.metric,
+        threshold=settings.threshold,
         key=data.key,
         group=data.group,
         time=data.time,

@@ -5,18 +5,21 @@ from typing import Literal, Self
 
 import numpy as np
 
+from tabgraph.data.metrics import Metric, Predicted
+
 ENOUGH_ROWS = 100
 ENOUGH_GROUPS = 5
 ENOUGH_OF_A_CLASS = 10
 STANDARD_ERRORS = 2.0
 RANKING_STANDARD_ERRORS = 3.0
+DRAWS, DRAWN_ROWS = 30, 10_000
 
 Standing = Literal["better", "level", "worse", "unknown"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
-    """Two contenders' mean losses on the same rows, and the standard error of their difference."""
+    """Two contenders' scores on the same rows, and the standard error of their difference."""
 
     ours: float
     theirs: float
@@ -25,6 +28,7 @@ class Comparison:
     groups: int
     scarce: bool = False  # whether the rows are nearly all of one class
     ranks_well: bool = False  # whether our predictions clearly put the rows in order
+    higher_is_better: bool = False  # If so, 1 is perfect. Otherwise the scores are losses.
 
     @classmethod
     def of(
@@ -45,6 +49,24 @@ class Comparison:
             groups=len(distinct),
         )
 
+    @classmethod
+    def by(cls, metric: Metric, ours: Predicted, theirs: Predicted, groups: np.ndarray) -> Self:
+        """From predictions, for a metric that need not be a mean over the rows."""
+        if not len(groups) or np.isnan(scores := [metric(ours), metric(theirs)]).any():
+            return cls(ours=np.nan, theirs=np.nan, error=np.inf, rows=0, groups=0)
+        subsets, stretch = subsamples(groups)
+        gaps = np.array([metric(ours[rows]) - metric(theirs[rows]) for rows in subsets])
+        gaps, count = gaps[~np.isnan(gaps)], len(np.unique(groups))
+        is_enough = count >= ENOUGH_GROUPS and len(gaps) > 2
+        return cls(
+            ours=scores[0],
+            theirs=scores[1],
+            error=float(stretch * gaps.std(ddof=1)) if is_enough else np.inf,
+            rows=len(groups),
+            groups=count,
+            higher_is_better=metric.higher_is_better,
+        )
+
     def with_ranking(self, means: np.ndarray, truth: np.ndarray, classes: int) -> Self:
         """Add the evidence of ranks, against a constant. Both arrays are (rows, outputs).
 
@@ -58,7 +80,12 @@ class Comparison:
 
     @property
     def gain(self) -> float:
-        return self.theirs - self.ours
+        return self.ours - self.theirs if self.higher_is_better else self.theirs - self.ours
+
+    @property
+    def their_shortfall(self) -> float:
+        """How far their score is from a perfect one."""
+        return 1 - self.theirs if self.higher_is_better else self.theirs
 
     @property
     def is_rough(self) -> bool:
@@ -76,6 +103,23 @@ class Comparison:
         if self.gain < -margin and not self.scarce:
             return "worse"
         return "unknown" if self.is_rough else "level"
+
+
+def subsamples(groups: np.ndarray) -> tuple[list[np.ndarray], float]:
+    """Random subsets of whole groups, and the factor from a score's deviation to its error.
+
+    A score on m of n groups varies around that on all with (n - m) / m times the variance that is
+    wanted, so a large table needs only small subsets.
+    """
+    distinct, group = np.unique(groups, return_inverse=True)
+    if (units := len(distinct)) <= 3:
+        return [], 0.0
+    size, random = (
+        max(1, min(units // 2, units * DRAWN_ROWS // len(groups))),
+        np.random.default_rng(0),
+    )
+    subsets = [np.flatnonzero((random.permutation(units) < size)[group]) for _ in range(DRAWS)]
+    return subsets, float(np.sqrt(size / (units - size)))
 
 
 def rank_correlation(means: np.ndarray, truth: np.ndarray) -> float:

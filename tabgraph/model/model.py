@@ -7,6 +7,7 @@ from typing import ClassVar, Self, TypeVar
 
 import numpy as np
 import polars as pl
+import torch
 
 from tabgraph.config import Settings
 from tabgraph.config.run import RunSettings
@@ -21,6 +22,7 @@ from tabgraph.graph.rowgraph import Links, RowGraph
 from tabgraph.members.bag import Bag, load_member
 from tabgraph.members.base import Batch, Member
 from tabgraph.members.blend import Blend
+from tabgraph.members.neural.member import NeuralMember
 from tabgraph.members.registry import MEMBERS
 from tabgraph.members.table2graph.interactions import ColumnLinks
 from tabgraph.members.table2graph.member import Table2Graph
@@ -127,6 +129,15 @@ class Model(Predictor):
         nodes = graph.nodes
         typical = _mean_distance(graph.stored_links(nodes[:: 1 + len(nodes) // 2_000])).mean()
         return _mean_distance(graph.links(rows)) / (typical or 1)
+
+    @torch.inference_mode()
+    def embedding(self, batch: Batch) -> np.ndarray:
+        """(rows, width): the first network's last layer, or else the row graph's coordinates."""
+        if not (networks := self.parts(NeuralMember)):
+            return self._row_graph("An embedding").metric(batch.rows)
+        network = networks[0].network
+        parts = (network(batch.take(part)).hidden for part in spans(len(batch.rows), network.chunk))
+        return torch.cat([*parts]).cpu().numpy()
 
     def has_seen(self, frame: pl.DataFrame) -> np.ndarray:
         """Which rows the model learned from, or holds as neighbours."""

@@ -1,6 +1,6 @@
 """The last steps: learning from the rows that were held out, and the model to publish."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from tabgraph.members.bag import Bag
 from tabgraph.members.base import Batch, Member, Training
 from tabgraph.members.table2graph.member import AUTO_COLUMNS
 from tabgraph.model.held_out import HeldOut
+from tabgraph.model.judging import chosen_metric
 from tabgraph.model.model import Model
 from tabgraph.pipeline.members import Judged
 from tabgraph.pipeline.steps import Result, Step, Work
@@ -51,7 +52,7 @@ class Assemble(Step[TrainedModel]):
                 heads = {name: member.predict(batch) for name, member in model.members.items()}
                 outputs = {name: blend(heads, rows) for name, blend in judged.blends.items()}
                 outputs["constant"] = model.task.constant_outputs(data.learned, rows)
-                held_out = HeldOut("test", model.task, rows, outputs, model.threshold)
+                held_out = replace(held_out, split="test", rows=rows, outputs=outputs)
                 work.summary.figures |= flat("test", held_out.all_metrics())
         if self.settings.model == "auto" and not model.column_links:
             work.summary.notes.append(f"Table2Graph was left out: over {AUTO_COLUMNS} columns.")
@@ -66,7 +67,7 @@ class Assemble(Step[TrainedModel]):
 
     def load(self, folder: Path) -> TrainedModel:
         model = Model.load(folder / "model")
-        held_out = HeldOut.load(folder / "held_out", model.task)
+        held_out = HeldOut.load(folder / "held_out", model.task, chosen_metric(model.settings))
         return TrainedModel(model, folder / "model", self.data.value, held_out)
 
     def _model(self, work: Work) -> Model:

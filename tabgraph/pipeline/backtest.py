@@ -2,15 +2,17 @@
 
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from tabgraph.config import Settings
 from tabgraph.config.data import in_time_units
+from tabgraph.data.objectives import fit_task
 from tabgraph.data.rows import subset
 from tabgraph.data.target import infer_target
+from tabgraph.data.task import TASKS
 from tabgraph.errors import InputError
 from tabgraph.io.selecting import rows_at, rows_where
 from tabgraph.model.held_out import HeldOut
@@ -39,10 +41,14 @@ def replay(table: Snapshot, settings: Settings, nights: int) -> Iterator[Night]:
         raise InputError("A backtest needs a time column: give --time, or 'data.time'.")
     columns = table.rows.select(pl.selectors.by_name(data.time, str(data.target))).collect()
     times, labels = table.schema.times(columns), columns[str(data.target)]
+    # The whole table decides the task and the objective, so that every night has the same.
+    if (settings.objective or data.exposure) and not data.task:
+        data = data.model_copy(update={"task": TASKS[settings.objective or "poisson"].kind})
     target = infer_target(labels, data)
-    labelled = ~np.isnan(target.encode(labels))
-    # The whole table decides the task, so that every night has the same.
+    labelled = ~np.isnan(values := target.encode(labels))
+    task = fit_task(settings.objective, target, values[labelled], data)
     data = data.model_copy(update={"task": target.task})
+    settings = settings.model_copy(update={"data": data, "objective": task.objective})
     delay = in_time_units(
         data.label_delay, "data.label_delay", columns[str(data.time)].dtype.is_temporal()
     )
@@ -54,7 +60,7 @@ def replay(table: Snapshot, settings: Settings, nights: int) -> Iterator[Night]:
         past = Table(rows=rows_where(table.rows, pl.Series(known)), schema=table.schema)
         scored = np.flatnonzero(labelled & (times >= start) & (times < stop))
         following = rows_at(table.rows, subset(scored, TESTED_ROWS))
-        yield _night(past, following, settings.model_copy(update={"data": data}))
+        yield _night(past, following, settings)
 
 
 def night_starts(times: np.ndarray, nights: int) -> np.ndarray:
@@ -83,6 +89,6 @@ def _night(past: Table, following: pl.DataFrame, settings: Settings) -> Night:
     task, learned = trained.model.task, trained.data.learned
     outputs = {"model": outputs["model"], "trees": outputs["trees"]}
     outputs["constant"] = task.constant_outputs(learned, rows)
-    held_out = HeldOut("test", task, rows, outputs, trained.model.threshold)
+    held_out = replace(trained.held_out, split="test", rows=rows, outputs=outputs)
     span = trained.model.encoder.time_span(trained.model.schema.times(following))
     return Night(len(learned.labelled), span, held_out)

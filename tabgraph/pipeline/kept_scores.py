@@ -7,7 +7,6 @@ from typing import Self
 
 import numpy as np
 import polars as pl
-import torch
 
 from tabgraph.config.section import Section
 from tabgraph.data.digest import digest_rows, digest_text
@@ -122,8 +121,5 @@ def _digests(frame: pl.DataFrame, key: Sequence[str]) -> np.ndarray:
 
 def _outputs(task: Task, scores: pl.DataFrame) -> np.ndarray:
     """The task's (rows, outputs), from the columns that were written."""
-    if task.classes:
-        means = np.column_stack([scores[f"probability_{label}"] for label in task.target.labels])
-    else:
-        means = task.vectors(task.encode(scores["prediction"])[0])
-    return task.link(torch.tensor(means)).numpy()
+    names = [f"probability_{label}" for label in task.target.labels] or ["prediction"]
+    return task.outputs_of(np.column_stack([scores[name] for name in names]))

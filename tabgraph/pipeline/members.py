@@ -10,14 +10,14 @@ import numpy as np
 from tabgraph.config import Settings
 from tabgraph.data.dataset import Dataset
 from tabgraph.data.rows import Rows
-from tabgraph.data.task import Task, choose_threshold
-from tabgraph.errors import InputError
+from tabgraph.data.task import Task
 from tabgraph.files import atomic, load_array, load_arrays, read_json, save_arrays, write_json
 from tabgraph.graph.rowgraph import RowGraph
 from tabgraph.members.base import Batch, Member, Training
 from tabgraph.members.blend import Blend, Heads
 from tabgraph.members.registry import MEMBERS
 from tabgraph.model.held_out import HeldOut
+from tabgraph.model.judging import check_judging, chosen_metric, chosen_threshold
 from tabgraph.pipeline.graph import Graphs
 from tabgraph.pipeline.steps import Result, Step, Work, Workers
 from tabgraph.plugins import source_digest
@@ -64,6 +64,7 @@ class FitMember(Step[Fitted]):
         return inputs, used, rivals, source_digest(member)
 
     def compute(self, work: Work) -> None:
+        check_judging(self.settings, self.data.value.encoder.task)
         count = len(self.folds)
         fit = _FoldFit(
             kind=MEMBERS[self.member],
@@ -148,11 +149,13 @@ class FitBlend(Step[Judged]):
 
     @property
     def key(self) -> object:
-        return {n: m.key for n, m in self.members.items()}, self.settings.threshold_metric
+        used = self.settings.only("metric", "threshold", "threshold_metric")
+        return {n: m.key for n, m in self.members.items()}, used
 
     def compute(self, work: Work) -> None:
         folds = [self.data.value.fold(number) for number in self.folds]
         task, parts = folds[0].encoder.task, [fold.valid.sample(BLENDED_ROWS) for fold in folds]
+        check_judging(self.settings, task)  # The members may all be from the cache.
         rows, outputs = sum(parts[1:], parts[0]), {}
         heads = {name: result.value.heads for name, result in self.members.items()}
         with threads_for(len(rows)):
@@ -163,7 +166,7 @@ class FitBlend(Step[Judged]):
         # One guess for all folds: each fold's own leans away from the rows that it lacks.
         guesses = [task.constant_outputs(fold.train, rows) for fold in folds]
         outputs["constant"] = np.mean(guesses, axis=0)
-        threshold = self._threshold(task, outputs["blend"], rows)
+        threshold = chosen_threshold(self.settings, task.predicted(outputs["blend"], rows, None))
         HeldOut("valid", task, rows, outputs, threshold).save(work.folder / "held_out")
 
     def load(self, folder: Path) -> Judged:
@@ -175,19 +178,14 @@ class FitBlend(Step[Judged]):
             {name: result.value for name, result in self.members.items()},
             self.graphs.value.common() if self.graphs else None,
             blends,
-            HeldOut.load(folder / "held_out", self.data.value.encoder.task),
+            HeldOut.load(
+                folder / "held_out", self.data.value.encoder.task, chosen_metric(self.settings)
+            ),
         )
 
     def _contenders(self) -> dict[str, dict[str, Member]]:
         members = {name: result.value.parts[0] for name, result in self.members.items()}
         return {"blend": members} | {name: {name: member} for name, member in members.items()}
-
-    def _threshold(self, task: Task, outputs: np.ndarray, rows: Rows) -> float | None:
-        if not self.settings.threshold_metric:
-            return None
-        if task.classes != 2:
-            raise InputError("Setting 'threshold_metric' needs a target with two classes.")
-        return choose_threshold(task.means(outputs)[:, 1], rows, self.settings.threshold_metric)
 
 
 def cross_fitted(task: Task, members: dict[str, Member], heads: Heads, rows: Rows) -> np.ndarray:

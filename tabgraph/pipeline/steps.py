@@ -3,6 +3,7 @@
 import logging
 import time
 from abc import ABC, abstractmethod
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +13,7 @@ import polars as pl
 
 from tabgraph.data.schema import Schema
 from tabgraph.files import read_json, write_json
+from tabgraph.runtime.console import say, shown_progress
 from tabgraph.runtime.progress import Progress, silent
 from tabgraph.runtime.threads import Mapper, on_processes, on_threads
 
@@ -128,17 +130,18 @@ class Runner(ABC):
 
 
 class InProcess(Runner):
-    """With no server and no cache."""
+    """With no server and no cache. If `verbose`, it shows progress and each step's notes."""
 
-    def __init__(self, folder: Path | str) -> None:
+    def __init__(self, folder: Path | str, *, verbose: bool = False) -> None:
         super().__init__()
-        self.folder = Path(folder)
+        self.folder, self.verbose = Path(folder), verbose
 
     def execute(self, step: Step[T]) -> Path:
-        work = Work(
-            self.folder / step.name, on_processes if step.workers == "processes" else on_threads
-        )
-        step.run(work)
+        mapper = on_processes if step.workers == "processes" else on_threads
+        with shown_progress(step.name) if self.verbose else nullcontext(silent) as progress:
+            step.run(work := Work(self.folder / step.name, mapper, progress))
+        if self.verbose:
+            say(f"{step.name}: done in {work.summary.seconds:.1f} s")
         for note in work.summary.notes:
-            logger.info(note)
+            (say if self.verbose else logger.info)(note)
         return work.folder

@@ -44,6 +44,11 @@ class Trained(ABC):
         """The name of the loss that it is compared by."""
 
     @property
+    def chosen_score(self) -> tuple[str, float] | None:
+        """The title and value of the metric that compares it with a champion, if not that loss."""
+        return None
+
+    @property
     @abstractmethod
     def scores(self) -> Scores: ...
 
@@ -60,7 +65,7 @@ class Trained(ABC):
 
     @property
     def record(self) -> pl.DataFrame | None:
-        """Its losses on held-out rows, which are kept for judging its successors."""
+        """Its losses and predictions on held-out rows, kept for judging its successors."""
         return None
 
     def news(self, champion: Predictor) -> list[str]:

@@ -1,6 +1,6 @@
 """A trained classifier or regressor, and how it compares with a champion."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,7 @@ import polars as pl
 
 from tabgraph.data.dataset import Dataset
 from tabgraph.data.digest import digest_text
+from tabgraph.data.metrics import chosen_classes
 from tabgraph.data.names import listed
 from tabgraph.data.schema import canonical_text
 from tabgraph.errors import InputError
@@ -20,6 +21,7 @@ from tabgraph.pipeline.steps import Table
 from tabgraph.pipeline.trained import Champion, Scores, Trained
 
 RECOGNISED = 0.98
+RECORDED_CLASSES = 32  # With more, a record keeps the losses alone.
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,23 @@ class TrainedModel(Trained):
     @property
     def measure(self) -> str:
         return self.model.task.loss_name
+
+    @property
+    def chosen_score(self) -> tuple[str, float] | None:
+        held_out = self.held_out
+        if not (held_out.metric and len(held_out.rows)) or np.isnan(score := held_out.score()):
+            return None
+        return held_out.measure, score
+
+    @property
+    def about_fitting(self) -> str:
+        """A sentence that names the objective and the metric."""
+        task, exposure = self.model.task, self.model.settings.data.exposure
+        per = f", with the exposure {exposure!r}" if exposure else ""
+        return (
+            f"It was fitted by the objective {task.objective!r}{per}, and is judged by "
+            f"{self.held_out.measure}."
+        )
 
     @property
     def scored_rows(self) -> str:
@@ -52,11 +71,9 @@ class TrainedModel(Trained):
         titles = {"blend": "blend (published)", "constant": "constant guess"}
         titles |= {name: f"{name} ({share:.0%})" for name, share in self.model.blend.shares.items()}
         metrics = {titles[name]: own for name, own in self.held_out.all_metrics().items()}
-        return Scores(
-            "Held-out rows",
-            f"The scores are from {self.scored_rows}. In brackets is each member's weight.",
-            metrics,
-        )
+        rows = f"The scores are from {self.scored_rows}. In brackets is each member's weight."
+        lines = rows, self.about_fitting, self.held_out.about_threshold
+        return Scores("Held-out rows", "\n".join(filter(None, lines)), metrics)
 
     @cached_property
     def against_baseline(self) -> Comparison:
@@ -75,21 +92,23 @@ class TrainedModel(Trained):
             )
         # A champion that reads a column which is now ignored may owe its score to a leak.
         dropped = set(other.used_inputs) - set(self.model.schema.inputs)
-        if (
-            dropped
-            or other.task.objective != self.model.task.objective
-            or not len(self.held_out.rows)
-        ):
+        if dropped or not len(self.held_out.rows):
             return None
-        if champion.record is None or self.held_out.split == "test":
+        needed = "loss" if self._shares_loss(other) else "predictions"
+        if (
+            champion.record is None
+            or needed not in champion.record
+            or self.held_out.split == "test"
+        ):
             choices = [self._asked(other, table)]
         else:
             choices = [recalled := self._recalled(champion.record)]
-            if other.encoder.timeline and not np.isnan(recalled).all():
+            if other.encoder.timeline and len(recalled):
                 # The shared rows are the oldest of the span, and it may have gained on the rest.
-                choices.append(np.where(np.isnan(recalled), self._asked(other, table), recalled))
-        compared = [found for found in map(self.held_out.compare, choices) if found.rows]
-        return min(compared, key=lambda found: found.ours / (found.theirs or 1), default=None)
+                both = pl.concat([recalled, self._asked(other, table)], how="diagonal")
+                choices.append(both.unique("index", keep="first", maintain_order=True))
+        compared = [found for own in choices if (found := self._compared(other, own)).rows]
+        return max(compared, key=lambda c: c.gain / (c.their_shortfall or 1), default=None)
 
     @cached_property
     def record(self) -> pl.DataFrame:
@@ -97,7 +116,7 @@ class TrainedModel(Trained):
         labels = task.decode(rows.target)
         if task.classes:
             labels = pl.Series(digest_text(canonical_text(labels)) >> np.uint64(16))
-        return pl.DataFrame(
+        record = pl.DataFrame(
             {
                 "digest": rows.digest,
                 "time": np.nan_to_num(rows.time),
@@ -106,6 +125,9 @@ class TrainedModel(Trained):
                 "constant_loss": self.held_out.losses("constant"),
             }
         )
+        if task.classes > RECORDED_CLASSES:
+            return record
+        return record.with_columns(predictions=pl.Series(self.held_out.predicted().values))
 
     def news(self, champion: Predictor) -> list[str]:
         if not isinstance(champion, Model):
@@ -127,9 +149,38 @@ class TrainedModel(Trained):
             )
         return news
 
-    def _recalled(self, record: pl.DataFrame) -> np.ndarray:
-        """The champion's losses from when it held these same rows out. NaN for other rows."""
-        ours = self.record.with_row_index().sort("label")
+    def _shares_loss(self, champion: Model) -> bool:
+        """Whether the champion's own losses are what the two are compared by."""
+        ours, theirs = (
+            (model.task.objective, model.settings.data.tweedie_power)
+            for model in (self.model, champion)
+        )
+        return ours == theirs and not self.chosen_score
+
+    def _compared(self, champion: Model, theirs: pl.DataFrame) -> Comparison:
+        """Compare on the held-out rows at "index", by the champion's "loss" and "predictions"."""
+        held_out, task, index = self.held_out, self.model.task, theirs["index"].to_numpy()
+        losses = np.full(len(held_out.rows), np.nan)
+        if self._shares_loss(champion) or not len(index):
+            losses[index] = theirs["loss"]
+            return held_out.compare(losses)
+        values, ours = theirs["predictions"].to_numpy(), held_out.predicted()[index]
+        chosen = values[:, 0]
+        if task.classes:
+            # Its classes in our order. One that we lack counts as one more, which no row has.
+            places = task.target.encode(pl.Series(champion.task.target.labels))
+            places = np.nan_to_num(places, nan=task.classes).astype(int)
+            chosen = places[chosen_classes(values, champion.threshold)]
+            values = values @ (places[:, None] == np.arange(task.classes))
+        if held_out.metric and self.chosen_score:
+            rival = replace(ours, values=values, chosen=chosen)
+            return Comparison.by(held_out.metric, ours, rival, held_out.rows.units[index])
+        losses[index] = task.row_losses(task.outputs_of(values), held_out.rows.target[index])
+        return held_out.compare(losses)
+
+    def _recalled(self, record: pl.DataFrame) -> pl.DataFrame:
+        """The champion's record of the rows that it held out too, with their "index" in ours."""
+        ours = self.record["digest", "time", "label"].with_row_index().sort("label")
         tolerance = 1e-4 * ours["label"].to_numpy().std() * (not self.model.task.classes)
         paired = ours.join_asof(
             record.sort("label"),
@@ -139,10 +190,10 @@ class TrainedModel(Trained):
             tolerance=float(tolerance),
             check_sortedness=False,
         )
-        return paired.sort("index")["loss_right"].to_numpy()
+        return paired.drop_nulls("loss").sort("index")
 
-    def _asked(self, champion: Model, table: Table) -> np.ndarray:
-        """The champion's losses on the rows that it surely has not learned from. NaN for others."""
+    def _asked(self, champion: Model, table: Table) -> pl.DataFrame:
+        """The same for the labelled rows that it surely has not learned from, predicted now."""
         order = np.argsort(self.held_out.rows.position)
         rows = champion.encoder.encode(rows_at(table.rows, self.held_out.rows.position[order]))
         fair = ~np.isin(rows.digest, champion.seen)
@@ -155,6 +206,12 @@ class TrainedModel(Trained):
             fair[:] = False
         if timeline := champion.encoder.timeline:
             fair |= rows.time > timeline.newest
-        losses = np.full(len(rows), np.nan)
-        losses[order[fair]] = champion.row_losses(rows[fair])
-        return losses
+        kept = np.intersect1d(np.flatnonzero(fair), rows.labelled)
+        outputs = champion.outputs(rows[kept])
+        return pl.DataFrame(
+            {
+                "index": order[kept].astype(np.uint32),
+                "loss": champion.task.row_losses(outputs, rows.target[kept]),
+                "predictions": champion.task.predictions(outputs),
+            }
+        )

@@ -15,6 +15,7 @@ from distributed import Client
 from tabgraph.config import Settings, make_settings
 from tabgraph.data.dataset import Dataset
 from tabgraph.errors import InputError
+from tabgraph.model.judging import chosen_metric
 from tabgraph.pipeline.ingest import Ingest
 from tabgraph.pipeline.plan import fit_folds
 from tabgraph.pipeline.search_space import nested, open_ranges
@@ -29,11 +30,21 @@ _TRIALS_AT_A_TIME = 4
 class Trial:
     number: int
     changes: dict[str, Any]
-    losses: list[float]  # one for each fold
+    scores: list[float]  # one for each fold
+    higher_is_better: bool = False
+
+    @property
+    def score(self) -> float:
+        """The mean over the folds that define it."""
+        known = [score for score in self.scores if not np.isnan(score)]
+        return float(np.mean(known)) if known else np.nan
 
     @property
     def loss(self) -> float:
-        return float(np.nan_to_num(np.mean(self.losses), nan=np.inf))
+        """What the search minimises."""
+        return float(
+            np.nan_to_num(-self.score if self.higher_is_better else self.score, nan=np.inf)
+        )
 
 
 def search(
@@ -41,6 +52,7 @@ def search(
 ) -> Iterator[Trial]:
     """Yield each trial as it ends. The first is the given settings, so none worse can win."""
     settings = make_settings(given)
+    metric = chosen_metric(settings)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     sampler = optuna.samplers.TPESampler(seed=settings.seed, constant_liar=True)
     study, ranges = optuna.create_study(sampler=sampler), open_ranges(settings, given)
@@ -50,23 +62,31 @@ def search(
             asked = study.ask(ranges if study.trials else {})
             changes = nested(asked.params)
             score = partial(
-                _fold_loss, data.folder, make_settings(given, changes).without_secrets()
+                _fold_score, data.folder, make_settings(given, changes).without_secrets()
             )
             folds = range(1, data.value.fold_count + 1)
             running.append(
                 (asked, changes, client.map(partial(on_one_thread, score), folds, pure=False))
             )
         for asked, changes, futures in running:
-            trial = Trial(asked.number, changes, client.gather(futures))
+            trial = Trial(
+                asked.number,
+                changes,
+                client.gather(futures),
+                bool(metric and metric.higher_is_better),
+            )
             study.tell(asked, trial.loss)
             yield trial
 
 
-def _fold_loss(encoded: Path, settings: Settings, fold: int) -> float:
+def _fold_score(encoded: Path, settings: Settings, fold: int) -> float:
     """Runs on a worker, which reads the encoded table and is never sent its rows."""
     data = Result(Ingest(Table(rows=pl.LazyFrame()), settings), encoded)
     with tempfile.TemporaryDirectory(prefix="tabgraph-") as scratch:
         held_out = fit_folds(data, (fold,), settings, InProcess(scratch)).value.held_out
         if not len(held_out.rows):
             raise InputError("A fold has no labelled row to score. Use fewer folds.")
-        return held_out.mean_loss()
+        # A network that has diverged is the worst, and no fold to leave out.
+        if np.isnan(held_out.mean_loss()):
+            return -np.inf if held_out.metric and held_out.metric.higher_is_better else np.inf
+        return held_out.score()

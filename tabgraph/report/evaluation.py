@@ -10,6 +10,7 @@ from tabgraph.data.rows import Rows
 from tabgraph.errors import InputError
 from tabgraph.io.selecting import chunks
 from tabgraph.model.held_out import HeldOut
+from tabgraph.model.judging import chosen_metric
 from tabgraph.model.learned import learned_from
 from tabgraph.model.model import Model
 from tabgraph.report.columns import column_panels
@@ -65,12 +66,13 @@ def evaluate_tabular(model: Model, table: pl.LazyFrame) -> Evaluation:
     rows = Rows(**{f: np.concatenate([vars(p)[f] for p in labelled]) for f in vars(labelled[0])})
     ours, guess = model.outputs(rows), task.constant_outputs(rows, rows)
     outputs = {"blend": ours, "constant": guess}
-    scored = HeldOut("test", task, rows, outputs, model.threshold)
+    scored = HeldOut("test", task, rows, outputs, model.threshold, chosen_metric(model.settings))
     learned = learned_from(model, rows)
 
     board = Scoreboard.measure(scored.metrics, [*outputs], rows.units)
-    compared = scored.compare(scored.losses("constant"))
-    compared = compared.with_ranking(task.means(ours), task.vectors(rows.target), task.classes)
+    compared = scored.against("constant")
+    if not scored.metric:
+        compared = compared.with_ranking(task.means(ours), task.vectors(rows.target), task.classes)
     caption = "± is a 95% interval for the choice of rows, and the best is bold."
     return Evaluation(
         metrics=board.values["blend"],
@@ -79,7 +81,7 @@ def evaluate_tabular(model: Model, table: pl.LazyFrame) -> Evaluation:
         learned=int(learned.sum()),
         left_out=sum(map(len, parts)) - len(rows),
         subject=f"Predicts {name!r}. This is an evaluation on a labelled table.",
-        quality=board.quality(task.loss_name, counted(len(rows), "row"), constant=compared),
+        quality=board.quality(scored.measure, counted(len(rows), "row"), constant=compared),
         sections=[
             Section("Scores", [Panel("Scores", board.table(), caption, wide=True)]),
             Section("Mistakes", mistake_panels(model, scored)),

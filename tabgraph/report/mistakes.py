@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.metrics import precision_recall_curve
 
+from tabgraph.data.metrics import chosen_classes
 from tabgraph.data.rows import subset
-from tabgraph.data.task import chosen_classes
 from tabgraph.model.held_out import HeldOut
 from tabgraph.model.model import Model
 from tabgraph.report.figures import HeatMap, Panel, Table
@@ -30,7 +30,7 @@ def mistake_panels(model: Model, held_out: HeldOut) -> list[Panel]:
     weakest = [index for index in np.argsort(f1, kind="stable") if counts[index].any()]
     curved = [1] if len(names) == 2 else weakest[:CURVES]
     panels = [
-        _confusion(counts, names, model.threshold),
+        _confusion(counts, names, held_out.about_threshold),
         _precision_recall(truth, outputs, rows.weight, names, curved),
         _calibration(truth, outputs, rows.weight, names),
     ]
@@ -39,7 +39,7 @@ def mistake_panels(model: Model, held_out: HeldOut) -> list[Panel]:
     return panels
 
 
-def _confusion(counts: np.ndarray, names: list[str], threshold: float | None) -> Panel:
+def _confusion(counts: np.ndarray, names: list[str], about_threshold: str) -> Panel:
     wrong = counts - np.diag(counts.diagonal())
     shown = np.sort(np.argsort(-wrong.sum(0) - wrong.sum(1), kind="stable")[:SHOWN_CLASSES])
     # The root keeps small shares of mistakes visible beside the diagonal.
@@ -56,9 +56,7 @@ def _confusion(counts: np.ndarray, names: list[str], threshold: float | None) ->
     caption = "Rows, shaded by their share of the true class. Blue is right and orange is wrong."
     if len(shown) < len(names):
         caption += f" These are the {len(shown)} of {len(names)} classes in the most mistakes."
-    if threshold is not None:
-        caption += f" {names[1]!r} is predicted above a probability of {threshold:.3f}."
-    return Panel("Confusion", figure, caption)
+    return Panel("Confusion", figure, f"{caption} {about_threshold}".strip())
 
 
 def _class_table(counts: np.ndarray, names: list[str], classes: list[int]) -> Panel:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
-import torch
 from sklearn.manifold import TSNE
 
 from tabgraph.data.dataset import Dataset
@@ -32,16 +31,13 @@ def map_panel(model: Model, data: Dataset, held_out: Rows) -> Panel:
     if len(rows) < LEAST_MAPPED_ROWS:
         which = f"rows, of which {len(rows)} are held out and the rest were trained on"
         rows += data.fold().train.sample(MAPPED_ROWS - len(rows))
-    if not (networks := model.parts(NeuralMember)):
+    if not model.parts(NeuralMember):
         return Panel("Map of the rows", None, "This model has no network.")
-    with torch.inference_mode():
-        hidden = (
-            networks[0].network(masked_batch(model, rows, stored_positions(model, rows))).hidden
-        )
+    hidden = model.embedding(masked_batch(model, rows, stored_positions(model, rows)))
     if len(rows) < 10 or hidden.shape[1] < 2 or not (hidden != hidden[0]).any():
         return Panel("Map of the rows", None, "There are too few different rows to map.")
     layout = TSNE(perplexity=min(30, len(rows) / 4), max_iter=350, angle=0.8, random_state=0)
-    x, y = layout.fit_transform(hidden.cpu().numpy()).T
+    x, y = layout.fit_transform(hidden).T
     caption = ""
     if model.task.classes:
         plot = _class_map(x, y, rows.target.astype(int), [*map(cell, model.encoder.target.labels)])

@@ -7,22 +7,12 @@ from typing import Self
 import numpy as np
 from scipy.stats import t as student
 
-from tabgraph.model.comparison import Comparison
+from tabgraph.data.metrics import find_metric
+from tabgraph.model.comparison import Comparison, subsamples
 from tabgraph.report.figures import Quality, Table, Tile
 from tabgraph.report.wording import decimals, number, title_of
 
-DRAWS = 30
-DRAWN_ROWS = 10_000
-# These all end at 1. Any other metric is a loss.
-HIGHER_IS_BETTER = {
-    "accuracy",
-    "macro_f1",
-    "roc_auc",
-    "pr_auc",
-    "r2",
-    "hit_rate_at_10",
-    "ndcg_at_10",
-}
+_SHARES = {"precision", "recall", "hit_rate_at_10", "ndcg_at_10"}
 
 Scorer = Callable[[str, np.ndarray], dict[str, float]]
 
@@ -37,19 +27,9 @@ class Scoreboard:
 
     @classmethod
     def measure(cls, score: Scorer, contenders: Sequence[str], groups: np.ndarray) -> Self:
-        """`score(contender, positions)` is taken on all rows, and on random subsets of groups.
-
-        A score on m of n groups varies around that on all with (n - m) / m times the variance
-        that is wanted, so a large table needs only small subsets.
-        """
-        distinct, group = np.unique(groups, return_inverse=True)
-        units, random = len(distinct), np.random.default_rng(0)
-        size = max(1, min(units // 2, units * DRAWN_ROWS // len(groups)))
-        subsets = [
-            np.flatnonzero((random.permutation(units) < size)[group])
-            for _ in range(DRAWS if units > 3 else 0)
-        ]
-        stretch = np.sqrt(size / (units - size)) * student.ppf(0.975, units - 1) if subsets else 0
+        """`score(contender, positions)` is taken on all rows, and on random subsets of groups."""
+        subsets, stretch = subsamples(groups)
+        stretch *= student.ppf(0.975, len(np.unique(groups)) - 1) if subsets else 0
         return cls(
             {name: score(name, np.arange(len(groups))) for name in contenders},
             {name: [score(name, subset) for subset in subsets] for name in contenders},
@@ -72,7 +52,7 @@ class Scoreboard:
             texts = (" ".join(self._texts(score, contender)) for score in scores)
             rows.append([title_of(contender), *texts])
             bold += [(row, 1 + i) for i, score in enumerate(scores) if self._best(score, contender)]
-        header = [f"{title_of(s)} {'↓' if s not in HIGHER_IS_BETTER else '↑'}" for s in scores]
+        header = [f"{title_of(s)} {'↑' if _higher_is_better(s) else '↓'}" for s in scores]
         return Table(["", *header], rows, bold=bold)
 
     def quality(self, measure: str, rows: str, **compared: Comparison) -> Quality:
@@ -100,7 +80,7 @@ class Scoreboard:
     def _tiles(self, references: list[str]) -> list[Tile]:
         return [
             Tile(
-                title_of(score) + (" (lower is better)" if score not in HIGHER_IS_BETTER else ""),
+                title_of(score) + ("" if _higher_is_better(score) else " (lower is better)"),
                 *self._texts(score, self.model),
                 [(title_of(name), self._texts(score, name)[0]) for name in references],
             )
@@ -108,9 +88,11 @@ class Scoreboard:
         ]
 
     def _texts(self, score: str, contender: str) -> tuple[str, str]:
+        if score not in self.values[contender]:
+            return "", ""
         value, margin = self.values[contender][score], self.margin(score, contender)
         places = decimals(self.values[self.model][score], 3)
-        if score in HIGHER_IS_BETTER:
+        if _higher_is_better(score):
             places = 4 if self.margin(score, self.model) < 0.002 else 3
 
         def text(amount: float) -> str:
@@ -119,8 +101,15 @@ class Scoreboard:
         return text(value), f"± {text(margin)}" if margin > 0 else ""
 
     def _best(self, score: str, contender: str) -> bool:
-        choose = min if score not in HIGHER_IS_BETTER else max
-        return self.values[contender][score] == choose(v[score] for v in self.values.values())
+        known = [own[score] for own in self.values.values() if score in own]
+        return self.values[contender].get(score) == (max if _higher_is_better(score) else min)(
+            known
+        )
 
     def _drawn(self, contender: str, score: str) -> np.ndarray:
         return np.array([draw.get(score, np.nan) for draw in self.draws[contender]])
+
+
+def _higher_is_better(score: str) -> bool:
+    """Such scores all end at 1. Any other is a loss."""
+    return metric.higher_is_better if (metric := find_metric(score)) else score in _SHARES

@@ -34,7 +34,7 @@ def tabular_page(trained: TrainedModel, run: RunFacts) -> Page:
         Section("Labels", [suspects_panel(model, data)]),
         Section("The run", [run.drift_panel(), run.timings_panel()]),
     ]
-    return Page(_subject(data), quality, sections)
+    return Page(f"{_subject(data)} {trained.about_fitting}", quality, sections)
 
 
 def _subject(data: Dataset) -> str:
@@ -68,16 +68,15 @@ def _scored(trained: TrainedModel) -> tuple[Quality, Panel]:
     if rival not in outputs:
         rival = "yardstick"
         outputs[rival], about_trees = quick_trees(trained.data, held_out)
-    shown = replace(held_out, outputs=outputs | {"constant": held_out.outputs["constant"]})
+    shown = replace(held_out, outputs=held_out.outputs | outputs)
 
     board, judged = (
-        Scoreboard.measure(shown.metrics, [*shown.outputs], rows.units),
+        Scoreboard.measure(shown.metrics, [*outputs, "constant"], rows.units),
         trained.scored_rows,
     )
-    trees = held_out.compare(shown.losses(rival))
-    quality = board.quality(
-        trained.measure, judged, constant=trained.against_baseline, **{rival: trees}
-    )
+    compared, measure = shown.against(rival), shown.measure
+    floor = shown.against("constant") if trained.chosen_score else trained.against_baseline
+    quality = board.quality(measure, judged, constant=floor, **{rival: compared})
     if missed := _missed_classes(trained):
         tone = "fair" if quality.tone == "good" else quality.tone
         quality = replace(quality, tone=tone, evidence=f"{quality.evidence} {missed}")

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tabgraph.data.metrics import find_metric
 from tabgraph.members.registry import MEMBERS
 
 NAMES = {
@@ -13,14 +14,8 @@ NAMES = {
     "yardstick": "Quick boosted trees",
     "constant": "Constant guess",
     "popularity": "Most popular items",
-    "log_loss": "Log loss",
-    "accuracy": "Accuracy",
-    "macro_f1": "Macro F1",
-    "roc_auc": "ROC AUC",
-    "pr_auc": "PR AUC",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "r2": "R²",
+    "precision": "Precision",
+    "recall": "Recall",
     "hit_rate_at_10": "Hit rate at 10",
     "ndcg_at_10": "NDCG at 10",
     "log_rank": "Mean log rank",
@@ -29,7 +24,13 @@ NAMES = {
 
 def title_of(name: str) -> str:
     """What a contender or a metric is called on the page."""
+    if metric := find_metric(name):
+        return capitalised(metric.title)
     return MEMBERS[name].title if name in MEMBERS.names() else NAMES.get(name, name)
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -40,7 +41,7 @@ def number(value: float, digits: int = 3) -> str:
 
 def decimals(value: float, digits: int) -> int:
     """How many decimals show this many significant digits of the value."""
-    return max(0, digits - 1 - math.floor(math.log10(abs(value)))) if value else digits
+    return max(0, digits - 1 - math.floor(math.log10(abs(value)))) if abs(value) > 0 else digits
 
 
 def percent(share: float) -> str:

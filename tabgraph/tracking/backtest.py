@@ -26,8 +26,8 @@ def backtest(job: Job, removed: dict[str, pl.Series], count: int) -> list[Night]
             {f"{who}_{name}": value for who, own in metrics.items() for name, value in own.items()},
             step=number,
         )
-        losses = ", ".join(f"{name} {night.held_out.mean_loss(name):.4g}" for name in CONTENDERS)
-        say(f"Night {number} of {count}, {night.span}: {night.held_out.task.loss_name} of {losses}")
+        scores = ", ".join(f"{name} {night.held_out.score(name):.4g}" for name in CONTENDERS)
+        say(f"Night {number} of {count}, {night.span}: {night.held_out.measure} of {scores}")
         nights.append(night)
     if not nights:
         raise InputError("No night had a row to score.")

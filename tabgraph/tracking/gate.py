@@ -36,12 +36,15 @@ def judge(
         notes = trained.news(champion.model)
         if rival is None:
             notes.insert(0, "No held-out row compares it fairly with the champion.")
+    if (chosen := trained.chosen_score) and not rival:
+        notes.insert(0, "Its {} is {:.4g}.".format(*chosen))
     verdict = decide(
         trained.against_baseline,
         rival,
         tolerance,
         measure=trained.measure,
         baseline=trained.baseline,
+        metric=chosen[0] if chosen else None,
     )
     if not verdict.passed and findings.accepted and findings.contradicted:
         # The model that was judged had not yet learned the changed labels, and the published has.
@@ -53,9 +56,19 @@ def judge(
 
 
 def decide(
-    floor: Comparison, rival: Comparison | None, tolerance: float, *, measure: str, baseline: str
+    floor: Comparison,
+    rival: Comparison | None,
+    tolerance: float,
+    *,
+    measure: str,
+    baseline: str,
+    metric: str | None = None,
 ) -> Verdict:
-    """Veto a model that is no better than the baseline, or clearly worse than the champion."""
+    """Veto a model that is no better than the baseline, or clearly worse than the champion.
+
+    The baseline is always compared by the loss, `measure`: a sound model of a rare class may be
+    no more accurate than a constant. The champion is compared by `metric`, if there is one.
+    """
     if not floor.rows:
         return Verdict(True, "There are no held-out rows to judge it on.", {"rows": 0})
     metrics = {"rows": floor.rows, "challenger_loss": floor.ours, "constant_loss": floor.theirs}
@@ -66,11 +79,16 @@ def decide(
 
     found += f" ({baseline}: {floor.theirs:.4g})"
     if rival:
-        verdict = against_champion(rival, tolerance, measure)
+        verdict = against_champion(rival, tolerance, metric or measure)
         metrics |= verdict.metrics
+        if metric:
+            metrics |= {
+                "challenger_score": rival.ours,
+                "champion_score": metrics.pop("champion_loss"),
+            }
         if not verdict.passed:
             return replace(verdict, metrics=metrics)
-        found += f", and {verdict.reason}"
+        found += f", and {metric} {verdict.reason}" if metric else f", and {verdict.reason}"
     if floor.standing == "unknown":
         return Verdict(True, f"There is too little to judge it on: {found}.", metrics)
     return Verdict(True, f"It passed the gate: {found}.", metrics)
@@ -83,6 +101,6 @@ def against_champion(rival: Comparison, tolerance: float, measure: str) -> Verdi
     found = (
         f"{rival.ours:.4g} against the champion's {rival.theirs:.4g} on {rival.rows:,} shared rows"
     )
-    if rival.standing == "worse" and -rival.gain > tolerance * rival.theirs:
+    if rival.standing == "worse" and -rival.gain > tolerance * rival.their_shortfall:
         return Verdict(False, f"It is clearly worse than the champion: {measure} {found}.", metrics)
     return Verdict(True, found, metrics)

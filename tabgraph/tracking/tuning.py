@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from tabgraph.config import make_settings
+from tabgraph.model.judging import check_judging
 from tabgraph.pipeline.ingest import Ingest
 from tabgraph.pipeline.snapshot import take_snapshot
 from tabgraph.pipeline.steps import InProcess
@@ -33,19 +34,20 @@ def tune(
     data = InProcess(job.workspace.scratch())(
         Ingest(table, make_settings(given, {"data": {"folds": folds}}))
     )
-    measure, done = data.value.encoder.task.loss_name.replace(" ", "_"), []
+    check_judging(job.settings, task := data.value.encoder.task)
+    measure, done = job.settings.metric or task.loss_name.replace(" ", "_"), []
     # Processes, because seeding torch is global and small networks hold the GIL.
     with dask_client(job.settings.scheduler, job.workspace.folder, processes=True) as client:
         for trial in search(data, given, client, trials):
             run = Run.start(job.name, "trial", job.run, trial=str(trial.number))
             run.log_settings(trial.changes)
             run.log_json(dict(trial.changes), "settings.json")
-            run.log_metrics({measure: trial.loss})
-            run.log_curves({f"fold_{measure}": trial.losses})
+            run.log_metrics({measure: trial.score})
+            run.log_curves({f"fold_{measure}": trial.scores})
             run.end("FINISHED", "scored")
-            say(f"Trial {trial.number + 1} of {trials}: {measure} {trial.loss:.4g}")
+            say(f"Trial {trial.number + 1} of {trials}: {measure} {trial.score:.4g}")
             done.append(trial)
     best = min(done, key=lambda trial: trial.loss)
-    job.run.log_metrics({f"best_{measure}": best.loss, f"starting_{measure}": done[0].loss})
+    job.run.log_metrics({f"best_{measure}": best.score, f"starting_{measure}": done[0].score})
     job.run.tag(best_trial=str(best.number))
     return Tuned(best, done[0], measure)

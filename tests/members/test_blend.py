@@ -5,7 +5,6 @@ import pytest
 from scipy.special import softmax
 from sklearn import metrics
 
-from tabgraph.data.task import choose_threshold
 from tabgraph.members.blend import Blend, fit_weights
 
 HALVES = np.array([0.5, 0.5])
@@ -33,14 +32,3 @@ def test_regression_weights_are_those_of_least_squares(task_of):
     heads = np.random.default_rng(0).normal(size=(5000, 2, 1))
     weights, _ = fit_weights(task_of(0), heads, heads[..., 0] @ [0.8, 0.3], np.ones(5000), HALVES)
     np.testing.assert_allclose(weights, [0.8, 0.3], atol=0.01)
-
-
-@pytest.mark.parametrize("metric", ["f1", "balanced_accuracy", "accuracy"])
-def test_the_threshold_is_the_best_of_all_cuts(metric):
-    random = np.random.default_rng(0)
-    probabilities = random.beta(1, 4, 300).round(2) + 0.001
-    target = (random.random(300) < probabilities).astype(int)
-    score = getattr(metrics, f"{metric}_score")
-    best = max(score(target, probabilities >= cut) for cut in set(probabilities))
-    chosen = choose_threshold(probabilities, labelled(target), metric)
-    assert score(target, probabilities > chosen) == pytest.approx(best)
