@@ -99,6 +99,6 @@ def _as_strangers(valid: Rows, train: Rows, encoder: Encoder) -> Rows:
         # A new group brings values of its own, and so will those that are predicted.
         segments = [rows for rows in segments if len(np.unique(valid.group[rows])) >= SHARED_BY]
     is_new = np.logical_or.reduce([np.zeros(len(valid), bool), *segments])
-    if is_new.mean() <= 0.5:  # Where most rows are new, as by a counter, that is the usual.
+    if 2 * is_new.sum() <= len(valid):  # Where most rows are new, as by a counter, that is usual.
         target = np.where(is_new, np.nan, target)
     return replace(valid, codes=codes, target=target)
