@@ -69,20 +69,22 @@ TIMED = {
 }
 
 
+def with_calendar(table: pl.DataFrame, time: str) -> pl.DataFrame:
+    """Add the parts of a date, which trees cannot work out."""
+    if not table[time].dtype.is_temporal():
+        return table
+    when = pl.col(time).dt
+    parts = {"weekday": when.weekday(), "day": when.day(), "season": when.ordinal_day()}
+    if table[time].dtype == pl.Datetime:
+        parts["hour"] = when.hour()
+    return table.with_columns(**{f"time_{name}": part for name, part in parts.items()})
+
+
 def refitted_trees(library: str, kind: Timed, past: pl.DataFrame, future: pl.DataFrame) -> Figures:
     """Stop on the newest 16% of the past, then fit again on all of it with as many rounds."""
-    from benchmarks.trees import candidates, with_categories
+    from benchmarks.trees import candidates, refitted, with_categories
 
-    table, when = pl.concat([past, future]), pl.col(kind.time)
-    if table[kind.time].dtype.is_temporal():
-        parts = {
-            "weekday": when.dt.weekday(),
-            "day": when.dt.day(),
-            "season": when.dt.ordinal_day(),
-        }
-        if table[kind.time].dtype == pl.Datetime:
-            parts["hour"] = when.dt.hour()
-        table = table.with_columns(**{f"time_{name}": part for name, part in parts.items()})
+    table = with_calendar(pl.concat([past, future]), kind.time)
     features, target = table.drop(kind.target), table[kind.target].to_numpy()
     frame, end = with_categories(features), kind.boundary(past, 0.84)
     rows = np.split(np.arange(len(table)), [end, len(past)])
@@ -98,8 +100,5 @@ def refitted_trees(library: str, kind: Timed, past: pl.DataFrame, future: pl.Dat
         for model, _ in candidates(library, split, list(frame.select_dtypes("category")))
     ]
     best = min(models, key=lambda model: kind.loss(predict(model, newest), past[end:]))
-    rounds = {"n_estimators": best.best_iteration_ + 1, "early_stopping_rounds": None}
-    again = type(best)(**best.get_params() | rounds).fit(
-        frame.iloc[: len(past)], target[: len(past)]
-    )
+    again = refitted(best).fit(frame.iloc[: len(past)], target[: len(past)])
     return {"loss": kind.loss(predict(again, slice(len(past), None)), future)}

@@ -43,6 +43,12 @@ def candidates(library: str, split: Split, categories: list[str]) -> list[tuple[
     ]
 
 
+def refitted(stopped: Any) -> Any:
+    """An unfitted copy that boosts for as many rounds as were best."""
+    rounds = {"n_estimators": stopped.best_iteration_ + 1, "early_stopping_rounds": None}
+    return type(stopped)(**stopped.get_params() | rounds)
+
+
 def run_trees(library: str, split: Split) -> Figures:
     """Test scores of the library's candidate that is best on the validation rows."""
     frame = with_categories(split.features)

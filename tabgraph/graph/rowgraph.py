@@ -1,5 +1,6 @@
 """The graph over a model's stored rows, and how any row links into it."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -13,6 +14,7 @@ from tabgraph.graph.metric import Metric
 from tabgraph.graph.origins import Origins
 from tabgraph.graph.sampling import NeighbourSampler
 from tabgraph.graph.search import blocked
+from tabgraph.graph.search.cells import cell_count
 from tabgraph.graph.search.index import Index, Neighbours
 from tabgraph.graph.search.partitioned import search_stored_rows
 from tabgraph.graph.search.recall import DEFAULT_RECALL, RecallTarget
@@ -55,23 +57,22 @@ class RowGraph:
         *,
         mapper: Mapper = on_threads,
         progress: Progress = silent,
+        seconds: float = np.inf,
     ) -> Self:
-        """Link the rows to each other. A folder with an unfinished attempt is resumed."""
+        """Link the rows to each other. A folder with an unfinished attempt is resumed.
+
+        The search looks less far if it would take over `seconds`.
+        """
         k, recall = settings.graph.k, settings.graph.recall
-        target = RecallTarget(recall or DEFAULT_RECALL, bounded=recall is None)
         if not (folder / "index").exists():
-            chunks = (metric(rows[span]) for span in spans(len(rows), 8_192))
-            origins = Origins.of_rows(rows)
-            # The paper's GCN passes on features, so unlabelled rows have something to say.
-            nodes = origins.id if settings.gcn.architecture == "paper" else rows.labelled
             Index.build(
                 folder / "index",
-                chunks,
-                origins,
+                points_of(rows, metric),
+                Origins.of_rows(rows),
                 k=k,
-                recall=target,
+                recall=RecallTarget(recall or DEFAULT_RECALL, recall is None, seconds),
                 seed=settings.seed,
-                nodes=nodes,
+                nodes=_nodes(rows, settings),
             )
         device = choose_device(settings.device)
         if device.type == "cuda" and len(rows) <= blocked.MOST_ROWS:
@@ -79,16 +80,39 @@ class RowGraph:
         else:
             nearest = search_stored_rows(folder, k, mapper, progress)
         kernel = Kernel.fit(nearest, settings.graph)
-        parts = (Neighbours(*(t[span] for t in nearest)) for span in spans(len(rows), 65_536))
-        write_array(folder / "weights.npy", len(rows), (kernel.weights(p, nearest) for p in parts))
-        _save_geometry(metric, kernel, folder)
-        return cls.load(folder, rows)
+        weights = write_weights(folder, kernel, nearest)
+        graph = cls(rows, metric, kernel, Index.load(folder / "index"), nearest, weights)
+        graph.save_geometry(folder)
+        return graph
 
     def over(self, rows: Rows, settings: Settings, folder: Path, mapper: Mapper) -> Self:
-        """The graph of other rows, with the same metric and kernel."""
+        """The graph of other rows, with the same metric and kernel.
+
+        Where they only add to this graph's rows, no pair of old rows is compared again.
+        """
+        nodes = _nodes(rows, settings)
+        if self._grows_into(rows, nodes) and not (folder / "index").exists():
+            save_arrays(folder / "known", self.nearest._asdict())
+            chunks = points_of(rows, self.metric)
+            self.index.extended(folder / "index", chunks, Origins.of_rows(rows), nodes)
         kernel = {"gamma": self.kernel.gamma, "epsilon": self.kernel.epsilon}
         settings = settings.model_copy(update={"graph": settings.graph.model_copy(update=kernel)})
         return self.build(rows, self.metric, settings, folder, mapper=mapper)
+
+    def _grows_into(self, rows: Rows, nodes: np.ndarray) -> bool:
+        """Whether its own rows come first, and its cells are still about the right size."""
+        own, start = self.nodes, rows[: len(self.rows)]
+        cells = len(self.index.cells.centres)
+        if not (cells > 1 and len(own) < len(nodes) and cell_count(len(nodes)) <= 1.5 * cells):
+            return False
+        return bool(
+            np.isin(own, nodes).all()
+            and np.array_equal(self.metric(start[:100]), self.points[:100])
+            and all(
+                np.array_equal(getattr(start, name), getattr(self.rows, name), equal_nan=True)
+                for name in ("numbers", "codes", "group", "time", "as_of")
+            )
+        )
 
     @property
     def points(self) -> np.ndarray:
@@ -125,21 +149,43 @@ class RowGraph:
 
     def save(self, folder: Path) -> None:
         """Save all but the rows."""
-        _save_geometry(self.metric, self.kernel, folder)
+        self.save_geometry(folder)
         self.index.save(folder / "index")
         save_arrays(folder / "neighbours", self.nearest._asdict())
         np.save(folder / "weights.npy", self.weights)
+
+    def save_geometry(self, folder: Path) -> None:
+        save_arrays(folder / "metric", vars(self.metric))
+        write_json(folder / "kernel.json", asdict(self.kernel))
 
     @classmethod
     def load(cls, folder: Path, rows: Rows) -> Self:
         return cls(
             rows,
-            Metric(**load_arrays(folder / "metric")),
-            Kernel(**read_json(folder / "kernel.json")),
+            *load_geometry(folder),
             Index.load(folder / "index"),
             Neighbours(**load_arrays(folder / "neighbours")),
             load_array(folder / "weights.npy"),
         )
+
+
+def load_geometry(folder: Path) -> tuple[Metric, Kernel]:
+    return Metric(**load_arrays(folder / "metric")), Kernel(**read_json(folder / "kernel.json"))
+
+
+def points_of(rows: Rows, metric: Metric) -> Iterator[np.ndarray]:
+    return (metric(rows[span]) for span in spans(len(rows), 8_192))
+
+
+def write_weights(folder: Path, kernel: Kernel, nearest: Neighbours) -> np.ndarray:
+    count = len(nearest.ids)
+    parts = (Neighbours(*(table[span] for table in nearest)) for span in spans(count, 65_536))
+    return write_array(folder / "weights.npy", count, (kernel.weights(p, nearest) for p in parts))
+
+
+def _nodes(rows: Rows, settings: Settings) -> np.ndarray:
+    """The paper's GCN passes on features, so there unlabelled rows have something to say."""
+    return np.arange(len(rows)) if settings.gcn.architecture == "paper" else rows.labelled
 
 
 def take_links(links: Links, which: slice | np.ndarray) -> Links:
@@ -152,8 +198,3 @@ def _links(
 ) -> Links:
     ids, distances, weights = tables
     return Links(points, origins, degrees, np.where(weights > 0, ids, -1), distances, weights)
-
-
-def _save_geometry(metric: Metric, kernel: Kernel, folder: Path) -> None:
-    save_arrays(folder / "metric", vars(metric))
-    write_json(folder / "kernel.json", asdict(kernel))

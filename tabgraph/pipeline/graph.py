@@ -12,16 +12,15 @@ from tabgraph.config import Settings
 from tabgraph.data.dataset import Dataset, Fold
 from tabgraph.data.rows import subset
 from tabgraph.files import load_arrays, save_arrays
-from tabgraph.graph.metric import Metric, learn_metric
+from tabgraph.graph.metric import LARGE_TABLE, Metric, learn_metric
 from tabgraph.graph.rowgraph import RowGraph
 from tabgraph.pipeline.steps import Result, Step, Work
 from tabgraph.runtime.hardware import threads_for
 from tabgraph.runtime.threads import on_threads
 
 METRIC_ROWS = 400_000
-METRIC_SHARE_OF_TIME = 0.1
-
-
+METRIC_SHARE_OF_TIME, SEARCH_SHARE_OF_TIME = 0.08, 0.12
+METRIC_ROWS_A_SECOND = 1_000  # of the time limit
 ROWS_TO_SHARE = 300  # for each of the metric's weights
 
 
@@ -83,6 +82,11 @@ class BuildGraphs(Step[Graphs]):
                 work.folder / str(number),
                 mapper=work.mapper,
                 progress=work.progress,
+                seconds=SEARCH_SHARE_OF_TIME * _limit(self.settings) / len(self.folds),
+            )
+        if self.settings.time_limit and graph.index.recall < 0.9:
+            work.summary.notes.append(
+                f"Within time_limit, {graph.index.recall:.0%} of the true neighbours were found."
             )
         work.summary.figures |= _health(graph, data.encoder.task.classes)
 
@@ -90,12 +94,17 @@ class BuildGraphs(Step[Graphs]):
         return Graphs(self.data.value, folder, self.folds)
 
 
+def _limit(settings: Settings) -> float:
+    return settings.time_limit or math.inf
+
+
 def _metric(fold: Fold, settings: Settings, folds: int) -> Metric:
     metric = Metric.plain(fold.train.numbers.shape[1], fold.encoder.vocabulary.levels)
     if settings.graph.metric == "euclidean":
         return metric
-    deadline = time.monotonic() + METRIC_SHARE_OF_TIME * (settings.time_limit or math.inf) / folds
-    sample = fold.train.sample(METRIC_ROWS, settings.seed)
+    deadline = time.monotonic() + METRIC_SHARE_OF_TIME * _limit(settings) / folds
+    size = min(METRIC_ROWS, max(LARGE_TABLE, METRIC_ROWS_A_SECOND * _limit(settings)))
+    sample = fold.train.sample(int(size), settings.seed)
     return learn_metric(metric, sample, fold.encoder.task, settings.seed, deadline)
 
 

@@ -13,16 +13,23 @@ from tabgraph.pipeline.members import FitBlend, FitMember, Judged
 from tabgraph.pipeline.steps import Result, Runner, Table
 from tabgraph.pipeline.trained_model import TrainedModel
 
-TRAINING_SHARE, REFIT_SHARE = 0.62, 0.4  # of the time that is left
+# Of a time limit: what learning the held-out rows and judging take, against the members' fits, ...
+REFIT_SHARE, JUDGING_SHARE = 0.15, 0.15
+# ... and what extending the graph and saving take, against reading and linking.
+ASSEMBLING_SHARE = 0.6
+BAGGING_SECONDS = 120  # A shorter limit is better spent on one fit.
 
 
 def train(table: Table, settings: Settings, run: Runner) -> TrainedModel:
     """Encode the table, fit and judge a blend by its folds, and assemble the model to publish."""
     if settings.data.time and (settings.data.folds or 1) > 1:
         raise InputError("With a time column the newest rows are held out: unset 'data.folds'.")
+    if (settings.time_limit or math.inf) < BAGGING_SECONDS and not settings.data.folds:
+        one_fold = settings.data.model_copy(update={"folds": 1})
+        settings = settings.model_copy(update={"data": one_fold})
     data = run(Ingest(table, settings))
     judged = fit_folds(data, tuple(range(1, data.value.fold_count + 1)), settings, run)
-    return run(Assemble(settings, data, judged, REFIT_SHARE * _seconds_left(settings, run))).value
+    return run(Assemble(settings, data, judged, _seconds_left(settings, run) / 2)).value
 
 
 def fit_folds(
@@ -34,26 +41,27 @@ def fit_folds(
     if settings.graph.k and any(member.uses_graph for member in chosen.values()):
         graphs = run(BuildGraphs(settings, data, folds))
 
-    seconds = TRAINING_SHARE * _seconds_left(settings, run)
-    seconds /= sum(member.time_share for member in chosen.values())
-    members = {
-        name: run(
+    members, shares = {}, REFIT_SHARE * (len(folds) == 1) + JUDGING_SHARE
+    shares = (1 + shares) * sum(member.time_share for member in chosen.values())
+    for name, member in chosen.items():
+        # What one member overruns or leaves, the later ones give up or get.
+        seconds = _seconds_left(settings, run) * member.time_share / shares
+        shares -= member.time_share
+        members[name] = run(
             FitMember(
                 member=name,
                 settings=settings,
                 data=data,
                 folds=folds,
                 graphs=graphs if member.uses_graph else None,
-                seconds=seconds * member.time_share,
+                seconds=seconds,
             )
         )
-        for name, member in chosen.items()
-    }
     return run(FitBlend(settings=settings, data=data, folds=folds, graphs=graphs, members=members))
 
 
 def _seconds_left(settings: Settings, run: Runner) -> float:
-    """What the time limit leaves, if linking the rows again takes as long as it did before."""
+    """What the time limit leaves, once the model's assembly is set aside."""
     spent = sum(summary.seconds for summary in run.summaries.values())
     linking = sum(run.summaries[step].seconds for step in {"ingest", "graph"} & {*run.summaries})
-    return max((settings.time_limit or math.inf) - spent - linking, 0.01)
+    return max((settings.time_limit or math.inf) - spent - ASSEMBLING_SHARE * linking, 0.01)

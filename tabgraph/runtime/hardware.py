@@ -11,9 +11,12 @@ SMALL_TABLE = 10_000
 
 
 def choose_device(name: str) -> torch.device:
-    if name.startswith("cuda") and not torch.cuda.is_available():
+    """The CPU is chosen without a word to CUDA."""
+    if name != "cpu" and torch.cuda.is_available():
+        return torch.device("cuda" if name == "auto" else name)
+    if name.startswith("cuda"):
         raise InputError(f"Setting 'device' is {name!r}, but torch finds no CUDA device.")
-    return torch.device({"auto": "cuda" if torch.cuda.is_available() else "cpu"}.get(name, name))
+    return torch.device("cpu")
 
 
 def threads_for(rows: int) -> AbstractContextManager[None]:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+from tabgraph import TabGraphClassifier
 from tabgraph.config.models import TrainingSettings
 from tabgraph.members.neural import training
 from tabgraph.members.neural.layers import Dropout
@@ -13,7 +14,7 @@ INPUTS = torch.linspace(-1, 1, 128).reshape(64, 2)
 SETTINGS = TrainingSettings(epochs=12, batch_size=8, learning_rate=0.05)
 
 
-def run(validate=None, fail_at=None, **options):
+def run(validate=None, fail_at=None, spoil=lambda loss, step: loss, **options):
     with training.seeded(0):
         network = torch.nn.Sequential(torch.nn.Linear(2, 8), Dropout(0.2), torch.nn.Linear(8, 2))
     steps = []
@@ -22,7 +23,7 @@ def run(validate=None, fail_at=None, **options):
         steps.append(batch)
         if len(steps) == fail_at:
             raise KeyboardInterrupt
-        return (network(INPUTS[batch]) - INPUTS[batch]).square().mean()
+        return spoil((network(INPUTS[batch]) - INPUTS[batch]).square().mean(), len(steps))
 
     validate = validate or (lambda candidate: (candidate(INPUTS) - INPUTS).square().mean().item())
     curves = training.train(
@@ -58,6 +59,25 @@ def test_it_stops_when_validation_worsens_and_keeps_the_best_weights():
     network, _, _ = run(best_at_second)
     assert len(seen) == 2 + training.PATIENCE
     torch.testing.assert_close(network[0].weight, seen[1])
+
+
+@pytest.mark.parametrize("spoilt", [lambda loss: loss * np.nan, lambda loss: (0 * loss).sqrt()])
+def test_a_nan_loss_or_gradient_leaves_the_best_weights(spoilt):
+    network, _, _ = run(spoil=lambda loss, step: spoilt(loss) if step == 70 else loss)
+    assert (network(INPUTS) - INPUTS).square().mean() < 0.02
+
+
+def test_the_cpu_path_never_touches_cuda(monkeypatch):
+    def broken(*arguments):
+        raise RuntimeError("CUDA driver version is insufficient")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "_lazy_init", broken)
+    monkeypatch.setattr(torch.cuda, "get_rng_state", broken)
+    X = np.random.default_rng(0).normal(size=(100, 2))
+    model = TabGraphClassifier("gcn", "fast", device="cpu").fit(X, X[:, 0] > 0)
+    assert model.score(X, X[:, 0] > 0) > 0.8
 
 
 def test_it_stops_when_the_clock_runs_out(monkeypatch):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tabgraph.data.rows import spans, subset
-from tabgraph.files import array_writer, load_arrays
+from tabgraph.files import array_writer, load_array
 from tabgraph.graph.search.sketch import choose_basis, sketch
 from tabgraph.graph.search.tiles import TILE, as_tiles
 from tabgraph.runtime.threads import thread_count
@@ -28,24 +28,48 @@ class Cells(NamedTuple):
 
 
 def write_cells(points: np.ndarray, nodes: np.ndarray, k: int, seed: int, folder: Path) -> Cells:
-    """File the nodes in the folder that holds `points.npy`."""
+    """Divide the nodes into cells, and file them in the folder."""
     if len(nodes) <= ONE_CELL:
         basis, homes = points[:0], np.zeros(len(nodes), np.int64)
         centres = np.zeros((1, points.shape[1]), np.float32)
     else:
         basis = choose_basis(points, nodes, k, seed)
         centres, homes = _divide(points, nodes, basis, seed)
+    return write_layout(points, nodes, homes, (basis, centres), folder)
+
+
+def write_layout(
+    points: np.ndarray,
+    nodes: np.ndarray,
+    homes: np.ndarray,
+    space: tuple[np.ndarray, np.ndarray],
+    folder: Path,
+) -> Cells:
+    """File each node in its home cell. `space` is the sketch's basis, and the cells' centres."""
+    basis, centres = space
     starts, ids = _lay_out(nodes, homes, len(centres))
-    small = {"basis": basis, "centres": centres, "centre_tiles": as_tiles(centres)}
-    for name, array in (small | {"starts": starts, "ids": ids}).items():
+    layout = {"basis": basis, "centres": centres, "centre_tiles": as_tiles(centres)}
+    layout |= {"starts": starts, "ids": ids}
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, array in layout.items():
         np.save(folder / f"{name}.npy", array)
+    return write_tiles(points, layout, folder)
+
+
+def write_tiles(points: np.ndarray, layout: dict[str, np.ndarray], folder: Path) -> Cells:
+    """Complete the cells from all their small arrays."""
+    ids, width = layout["ids"], layout["centres"].shape[1]
     with array_writer(folder / "tiles.npy", len(ids)) as append:
         for span in spans(len(ids), 64):
             slots = ids[span].ravel()
-            block = sketch(points.take(slots, axis=0), basis)
+            block = sketch(points.take(slots, axis=0), layout["basis"])
             block[slots < 0] = np.inf
-            append(block.reshape(-1, TILE, centres.shape[1]).transpose(0, 2, 1))
-    return Cells(**load_arrays(folder))
+            append(block.reshape(-1, TILE, width).transpose(0, 2, 1))
+    return Cells(points=points, tiles=load_array(folder / "tiles.npy"), **layout)
+
+
+def cell_count(nodes: int) -> int:
+    return int(min(1.2 * np.sqrt(nodes), nodes / 160))
 
 
 def cell_of_each_row(cells: Cells) -> np.ndarray:
@@ -61,7 +85,7 @@ def _divide(
     import faiss  # Predictions need none of it.
 
     faiss.omp_set_num_threads(thread_count())
-    count = int(min(1.2 * np.sqrt(len(nodes)), len(nodes) / 160))
+    count = cell_count(len(nodes))
     sample = sketch(points[subset(nodes, ROWS_PER_CENTRE * count, seed)], basis)
     kmeans = faiss.Kmeans(
         sample.shape[1], count, niter=5, seed=seed % 2**31, min_points_per_centroid=1

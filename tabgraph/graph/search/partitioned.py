@@ -1,5 +1,6 @@
 """Every stored row's nearest rows, found in partitions that any worker can take."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +21,7 @@ def search_stored_rows(folder: Path, k: int, mapper: Mapper, progress: Progress)
 
     A partition is a run of neighbouring cells' rows, and it looks into any cell that it needs.
     Finished partitions stay in the folder, so a second attempt does only the rest.
+    If `folder/known` has the lists from before the index was extended, they are only added to.
     """
     index = Index.load(folder / "index")
     tiles = len(index.cells.ids)
@@ -52,6 +54,27 @@ def _search_partition(folder: Path, k: int, size: int, number: int) -> None:
     filled = filled[np.argsort(slots[filled])]
     rows = slots[filled]
     homes = np.searchsorted(index.cells.starts, number * size + filled // TILE, side="right") - 1
-    queries = index.cells.points.take(rows, axis=0)
-    found = index.search(queries, index.stored.take(rows), k, homes)
+    if (folder / "known").exists():
+        found = _search_again(folder, index, rows, homes)
+    else:
+        found = index.search(index.cells.points[rows], index.stored.take(rows), k, homes)
     save_arrays(out, {"rows": rows, **found._asdict()})
+
+
+def _search_again(folder: Path, index: Index, rows: np.ndarray, homes: np.ndarray) -> Neighbours:
+    """A new node looks at all nodes. An old one has its list, and looks at the new ones alone."""
+    cells = index.cells._replace(**load_arrays(folder / "index" / "cells" / "newcomers"))
+    known, new_nodes = Neighbours(**load_arrays(folder / "known")), cells.ids[cells.ids >= 0]
+    found = Neighbours(*(table.take(rows, axis=0, mode="clip") for table in known))
+    is_new = np.isin(rows, new_nodes)
+    found.ids[is_new], found.distances[is_new] = -1, np.inf
+    sees_new = ~is_new & ~(index.stored.time[new_nodes].min() >= index.stored.as_of[rows])
+    for own, among in ((is_new, index), (sees_new, replace(index, cells=cells))):
+        found.ids[own], found.distances[own] = among.search(
+            cells.points[rows[own]],
+            index.stored.take(rows[own]),
+            found.ids.shape[1],
+            homes[own],
+            Neighbours(found.ids[own], found.distances[own]),
+        )
+    return found

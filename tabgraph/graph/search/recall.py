@@ -13,6 +13,8 @@ DEFAULT_RECALL = 0.99
 # In multiplications. A whole graph may take the first; beyond that, each row takes the second.
 WORK_FOR_ANY_GRAPH = 3e11
 WORK_FOR_A_ROW = 1.2e6
+TUNING_WORK_A_SECOND = 2e9  # of the search's time
+LEAST_RADIUS = 0.01
 
 
 def borders(cells: Cells, sketches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -40,9 +42,12 @@ class RecallTarget:
 
     recall: float
     bounded: bool = False
+    seconds: float = np.inf  # for the whole search, to which it gives way too
 
-    def sample_size(self, rows: int) -> int:
-        return int(np.clip(max(12 / (1 - self.recall), min(rows / 120, 3_600)), 1_200, 12_000))
+    def sample_size(self, rows: int, work_for_a_query: int) -> int:
+        """How many rows to search for exactly, in order to tune the index."""
+        wanted = np.clip(max(12 / (1 - self.recall), min(rows / 120, 3_600)), 1_200, 12_000)
+        return int(min(wanted, max(150, TUNING_WORK_A_SECOND * self.seconds / work_for_a_query)))
 
     def radius(
         self, cells: Cells, queries: np.ndarray, true_ids: np.ndarray, radii: np.ndarray
@@ -66,6 +71,8 @@ class RecallTarget:
         if self.bounded:
             allowed = max(WORK_FOR_A_ROW, WORK_FOR_ANY_GRAPH / cells.ids.size)
             rows = allowed / sketches.shape[1]
-            while radius > 0.01 and rows_scanned(cells, needed, radius) > rows:
+            while radius > LEAST_RADIUS and rows_scanned(cells, needed, radius) > rows:
                 radius *= 0.9
-        return ProbeRadius(float(max(radius, 0.01)), float(max(sketch_radius, 0.01)))
+        return ProbeRadius(
+            float(max(radius, LEAST_RADIUS)), float(max(sketch_radius, LEAST_RADIUS))
+        )

@@ -62,9 +62,11 @@ def nearest_cells(centre_tiles: np.ndarray, queries: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def scan(cells: Cells, queries: Queries, homes: np.ndarray, k: int, radius: ProbeRadius) -> Found:
-    """For queries sorted by their home cell. Cells are visited in order of distance from it."""
-    found = _nothing_found(len(homes), k)
+def scan(
+    cells: Cells, queries: Queries, homes: np.ndarray, found: Found, radius: ProbeRadius
+) -> Found:
+    """Add to what is found, for queries sorted by their home cell. Near cells are visited first."""
+    k = found.ids.shape[1]
     shares = np.minimum(radius.cells / np.arange(1, len(cells.centres) + 1) ** FADE, EXACT)
     block = np.zeros((BLOCK // TILE, queries.sketches.shape[1], TILE), np.float32)
     first = 0
@@ -116,7 +118,7 @@ def scan_exactly(cells: Cells, queries: Queries, borders: np.ndarray, k: int) ->
 
     `borders` is (cells, queries): how near a cell's rows can be.
     """
-    found = _nothing_found(len(queries.points), k)
+    found = nothing_found(len(queries.points), k)
     for at_home in (True, False):
         for cell, border in enumerate(borders):
             too_far = border > EXACT * np.sqrt(found.squares[:, k - 1])
@@ -176,6 +178,6 @@ def _full_square(points: np.ndarray, point: int, queries: np.ndarray, query: int
 
 
 @compiled
-def _nothing_found(count: int, k: int) -> Found:
+def nothing_found(count: int, k: int) -> Found:
     ids, squares = np.full((count, k), -1, np.int32), np.full((count, k), np.inf, np.float32)
     return Found(ids, squares, np.empty(TILE, np.float32))

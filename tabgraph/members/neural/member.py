@@ -24,7 +24,7 @@ from tabgraph.runtime.hardware import choose_device
 
 S = TypeVar("S", bound=NetworkSettings)
 
-VALIDATED_ROWS = 16_384
+VALIDATED_ROWS, VALIDATED_OUTPUTS, OUTPUTS_A_SECOND = 16_384, 1_000_000, 10_000
 VALIDATION_NOISE = 0.25  # between two rounds, as a share of the loss, times the root of the rows
 TABLE_SIZES = [100, 1_000, 5_000, 30_000, 400_000, 5_000_000]
 
@@ -58,7 +58,7 @@ class NeuralMember(Member):
         network = cls._untrained(training, examples).to(choose_device(training.settings.device))
         lessons = Lessons.of(rows, network, training)
         kept, held_out = thin(fold.valid, task.classes, seed)
-        valid = Batch.of_new(held_out[subset(kept, VALIDATED_ROWS)], graph)
+        valid = Batch.of_new(held_out[subset(kept, _validated_rows(training))], graph)
         timed = bool(fold.encoder.timeline and len(kept))
         curves = train(
             network,
@@ -129,6 +129,12 @@ class NeuralMember(Member):
         network.adapt(knots, graph)
         network.count_labels(rows)
         return network
+
+
+def _validated_rows(training: Training) -> int:
+    """As many as memory allows, and as leave most of the time for training."""
+    most = min(VALIDATED_OUTPUTS, OUTPUTS_A_SECOND * training.seconds)
+    return int(np.clip(most / max(training.fold.encoder.task.outputs, 20), 200, VALIDATED_ROWS))
 
 
 def filled(settings: S, **chosen: Any) -> S:

@@ -26,7 +26,8 @@ RUN, WINDOW = 1_024, 2**21  # rows
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed torch, and give the caller's random state back afterwards."""
-    with torch.random.fork_rng():
+    # A GPU that no one has used is left alone: asking for its state would start it.
+    with torch.random.fork_rng(devices=None if torch.cuda.is_initialized() else []):
         torch.manual_seed(seed)
         yield
 
@@ -69,7 +70,7 @@ def train(
         network.parameters(), weight_decay=settings.weight_decay, fused=True
     )
     parts: dict[str, Any] = {"network": network, "average": average, "optimiser": optimiser}
-    history = History()
+    history = History(best=copy.deepcopy(network.state_dict()))
     if checkpoint and checkpoint.exists():
         saved = torch.load(checkpoint, "cpu", weights_only=True)
         history = History(**saved.pop("history"))
@@ -94,8 +95,9 @@ def train(
                 optimiser.param_groups[0]["lr"] = _learning_rate(settings, step, steps, done)
                 loss = batch_loss(batches[step])
                 optimiser.zero_grad()
-                loss.backward()
-                optimiser.step()
+                if loss.isfinite():
+                    loss.backward()
+                    optimiser.step()
                 losses.append(loss.detach())
                 if step % AVERAGE_EVERY == 0:
                     with torch.no_grad():  # remembers about the last tenth of the steps so far
@@ -103,6 +105,8 @@ def train(
                             averaged, weights, min(1, 10 * AVERAGE_EVERY / (step + 1))
                         )
                     progress(done)
+        if not all(weight.isfinite().all() for weight in weights):
+            break  # One NaN gradient has spoilt them, and the best so far stay.
         for mine, theirs in zip(average.buffers(), network.buffers(), strict=True):
             mine.copy_(theirs)
         score = validate(average.eval())
@@ -110,7 +114,7 @@ def train(
         best = min(history.valid_loss, default=math.nan)
         if math.isnan(best) or score <= best * (1 + noise / 2):  # So do they with nothing to score.
             history.best = copy.deepcopy(average.state_dict())
-        history.train_loss.append(float(torch.stack(losses).mean()))
+        history.train_loss.append(float(torch.stack(losses).nanmean()))
         history.valid_loss.append(score)
         history.seconds = time.monotonic() - start
         if history.seconds >= seconds or _has_stalled(history.valid_loss, noise):

@@ -15,6 +15,7 @@ from tabgraph.members.table2graph.gated import GatedTable2Graph
 
 CANDIDATES = 64
 CHECKED_CELLS, CHECKED_ROWS = 45_000, (1_024, 4_096)
+CHECKED_OUTPUTS = 100_000  # rows times classes
 TRACE = 0.01
 CONFIRMED = 3.5  # standard errors; about one table in 70 would get a false pair by chance
 
@@ -31,6 +32,7 @@ class ColumnLinks:
     def measure(cls, network: ColumnNetwork, valid: Rows, encoder: Encoder, folds: int) -> Self:
         """Check a network's links. The networks of several `folds` share out the rows to check."""
         size = int(np.clip(CHECKED_CELLS // network.size, *CHECKED_ROWS)) // folds
+        size = min(size, CHECKED_OUTPUTS // network.task.outputs)
         strengths, scores = check_links(network, valid.sample(size))
         adjacency = network.adjacency.cpu().numpy()
         if isinstance(network, GatedTable2Graph) and network.graph.learned:
