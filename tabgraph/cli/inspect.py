@@ -64,7 +64,9 @@ def inspect(
     output.print("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
     for note in notes:
         output.print(note)
-    output.print("To change a choice: --set data.kinds.COLUMN=number|category|text|id|ignored|...")
+    output.print(
+        "To change a choice: --set data.kinds.COLUMN=number|category|text|tags|id|ignored|..."
+    )
 
 
 def _read_as(column: "Column", values: "pl.Series") -> str:
@@ -82,10 +84,18 @@ def _read_as(column: "Column", values: "pl.Series") -> str:
 
 
 def _use(column: "Column") -> str:
+    if column.role == "exposure":
+        return "exposure, multiplies the prediction"
     if column.role != "feature":
         return column.role
     if column.kind == "id":
         return "id, carried along"
+    if column.coded or column.wordy:
+        return "number and category" if column.coded else "category and text"
+    if column.kind == "vector" and column.size:
+        return f"vector of {column.size:,}"
+    if column.is_embedded:
+        return column.kind
     return f"{column.kind} ({column.width} numbers)" if column.width > 1 else column.kind
 
 

@@ -10,7 +10,18 @@ from tabgraph.errors import InputError
 TaskKind = Literal["classification", "regression"]
 Task = TaskKind
 Kind = Literal[
-    "number", "boolean", "category", "code", "date", "datetime", "time", "text", "id", "ignored"
+    "number",
+    "boolean",
+    "category",
+    "code",
+    "date",
+    "datetime",
+    "time",
+    "text",
+    "tags",
+    "vector",
+    "id",
+    "ignored",
 ]
 
 

@@ -32,14 +32,23 @@ class Dataset:
     rows: Rows
     folds: np.ndarray
     has_eval_set: bool  # whether the validation rows were given apart, and must stay so
+    scores: np.ndarray | None = None  # (rows, folds, scores), as each fold has them
 
     _made: dict[int, Fold] = field(default_factory=dict, init=False, repr=False)
 
     def fold(self, number: int = 1) -> Fold:
         """Hold out one fold. The others train, or with a time column the earlier ones."""
         if number not in self._made:
-            self._made[number] = self._make_fold(number)
+            self._made[number] = self._scored_without(number)._make_fold(number)
         return self._made[number]
+
+    def _scored_without(self, number: int) -> Self:
+        """With scores of text, tags and vectors that owe nothing to this fold's labels."""
+        if self.scores is None:
+            return self
+        numbers = self.rows.numbers.copy()
+        numbers[:, self.encoder.score_slots] = self.scores[:, number - 1]
+        return replace(self, rows=replace(self.rows, numbers=numbers))
 
     def _make_fold(self, number: int) -> Fold:
         train, valid = self.between(0, number), self.between(number, number + 1)
@@ -79,7 +88,8 @@ class Dataset:
     def load(cls, folder: Path) -> Self:
         encoder, rows = Encoder.load(folder / "encoder"), Rows.load(folder / "rows")
         folds = load_array(folder / "folds.npy")
-        return cls(encoder, rows, folds, **read_json(folder / "dataset.json"))
+        scores = load_array(file) if (file := folder / "scores.npy").exists() else None
+        return cls(encoder, rows, folds, scores=scores, **read_json(folder / "dataset.json"))
 
 
 def _as_strangers(valid: Rows, train: Rows, encoder: Encoder) -> Rows:

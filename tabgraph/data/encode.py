@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from tabgraph.config.data import DataSettings
+from tabgraph.data.embedding import Embedding
 from tabgraph.data.identity import identify
 from tabgraph.data.rows import Rows
 from tabgraph.data.scaling import Scaler
@@ -21,11 +22,12 @@ from tabgraph.errors import InputError
 from tabgraph.files import load_arrays, read_json, save_arrays, write_json
 
 NO_EXPOSURE = 1e-30
-TEXT_GAIN = 0.2  # The 18 features of a text together vary about as much as one number.
 
 
 @dataclass(frozen=True)
 class Encoder:
+    """The numbers are the scaler's, the embeddings' components, their scores, and any trend."""
+
     schema: Schema
     task: Task
     data: DataSettings
@@ -33,19 +35,22 @@ class Encoder:
     scaler: Scaler
     timeline: Timeline | None = None  # If there is one, the last number is its trend.
     usual_exposure: float = 1.0
+    embeddings: tuple[Embedding, ...] = ()
 
     @classmethod
     def fit(cls, sample: pl.DataFrame, schema: Schema, task: Task, data: DataSettings) -> Self:
-        """Fit the vocabulary and the scaler on a sample of rows."""
+        """Fit the vocabulary, the scaler and the embeddings on a sample of rows."""
         features = schema.features(sample)
         vocabulary = Vocabulary.fit(features.digests)
         usual = float(_exposures(features, schema).mean())
         numbers = _numbers_and_codes(features, vocabulary)[0]
         numbers[:, _exposure_slots(schema)] = 0  # It multiplies the prediction, and is no feature.
+        for column, _, end in schema.slots:
+            numbers[:, end - column.hashes : end] *= 0  # A gap still shows.
         scaler = Scaler.fit(numbers, data.shorten_tails)
-        encoder = cls(schema, task, data, vocabulary, scaler, usual_exposure=usual)
-        gain = np.where(encoder.is_from_text, TEXT_GAIN, 1)
-        return replace(encoder, scaler=replace(scaler, gain=gain))
+        fitted = (Embedding.fit(c, features.cells[c.name]) for c in schema.columns if c.is_embedded)
+        embeddings = tuple(filter(None, fitted))
+        return cls(schema, task, data, vocabulary, scaler, None, usual, embeddings)
 
     @property
     def target(self) -> Target:
@@ -61,12 +66,33 @@ class Encoder:
         counted = self.code_columns[self.vocabulary.counted]
         scaled = np.append(self.schema.number_columns, counted).astype(int)[self.scaler.source]
         timed = [i for i, column in enumerate(self.schema.columns) if column.role == "time"]
-        return np.append(scaled, timed) if self.timeline else scaled
+        embedded = np.array([self.column_names.index(e.column.name) for e in self.embeddings], int)
+        components = embedded.repeat([len(e.means) for e in self.embeddings])
+        scores = embedded.repeat([e.coefficients.shape[1] for e in self.embeddings])
+        return np.concatenate(
+            [scaled, components, scores, np.array(timed if self.timeline else [], int)]
+        )
 
     @property
-    def is_from_text(self) -> np.ndarray:
-        """For each encoded number."""
-        return np.array([c.kind == "text" for c in self.schema.columns])[self.number_columns]
+    def component_slots(self) -> slice:
+        start = len(self.scaler.source)
+        return slice(start, start + sum(len(e.means) for e in self.embeddings))
+
+    @property
+    def score_slots(self) -> slice:
+        start = self.component_slots.stop
+        return slice(start, start + sum(e.coefficients.shape[1] for e in self.embeddings))
+
+    @property
+    def blocks(self) -> np.ndarray:
+        """For each number, the first of those that share its weight in the metric.
+
+        The components of a text or a vector are one block, so its distances stay its own.
+        """
+        columns, slots = self.number_columns, self.component_slots
+        blocks = np.arange(len(columns))
+        blocks[slots] = slots.start + np.searchsorted(columns[slots], columns[slots])
+        return blocks
 
     @property
     def is_plain_number(self) -> np.ndarray:
@@ -76,8 +102,9 @@ class Encoder:
 
     @property
     def is_curved(self) -> np.ndarray:
-        """Which encoded numbers may get a free curve: not hashed words, nor the trend."""
-        curved = ~self.is_from_text
+        """Which encoded numbers may get a free curve: not components, nor the trend."""
+        curved = np.ones(len(self.number_columns), bool)
+        curved[self.component_slots] = False
         if self.timeline:
             curved[-1] = False
         return curved
@@ -130,6 +157,9 @@ class Encoder:
     def _rows(self, features: Features) -> Rows:
         numbers, codes = _numbers_and_codes(features, self.vocabulary)
         height, scaled = len(numbers), self.scaler(numbers)
+        if embedded := [e(features.cells[e.column.name]) for e in self.embeddings]:
+            components, scores = zip(*embedded, strict=True)
+            scaled = np.hstack([scaled, *components, *scores], dtype=np.float32)
         if self.timeline:
             scaled = np.column_stack([scaled, self.timeline.trend(np.full(height, np.nan))])
         exposures = _exposures(features, self.schema) / self.usual_exposure
@@ -158,18 +188,26 @@ class Encoder:
         write_json(folder / "encoder.json", described)
         save_arrays(folder / "vocabulary", vars(self.vocabulary))
         save_arrays(folder / "scaler", vars(self.scaler))
+        for embedding in self.embeddings:
+            position = self.column_names.index(embedding.column.name)
+            save_arrays(folder / f"embedding-{position}", embedding.arrays)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         described = read_json(folder / "encoder.json")
+        schema = Schema.model_validate(described["schema"])
+        saved = (
+            (c, folder / f"embedding-{i}") for i, c in enumerate(schema.columns) if c.is_embedded
+        )
         return cls(
-            Schema.model_validate(described["schema"]),
+            schema,
             TASKS[described["task"]["objective"]].model_validate(described["task"]),
             DataSettings.model_validate(described["data"]),
             Vocabulary(**load_arrays(folder / "vocabulary")),
             Scaler(**load_arrays(folder / "scaler")),
             described["timeline"] and Timeline(**described["timeline"]),
             described["usual_exposure"],
+            tuple(Embedding(c, **load_arrays(own)) for c, own in saved if own.exists()),
         )
 
 

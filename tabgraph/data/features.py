@@ -10,6 +10,8 @@ import polars as pl
 
 from tabgraph.config.data import Kind
 from tabgraph.config.section import Section
+from tabgraph.data.digest import digest_rows, digest_text, number_words
+from tabgraph.data.values.lists import spelt_out, tag_texts, vectors
 from tabgraph.data.values.spelling import Spelling
 from tabgraph.data.values.text import (
     TRUTH,
@@ -27,8 +29,17 @@ Role = Literal["feature", "key", "group", "time", "weight", "exposure"]
 WORD_BUCKETS = 16
 CHARACTER_BUCKETS = 64
 CHARACTERS_READ = 5_000
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _DAY = 86_400
-_WIDTHS = {"number": 1, "boolean": 1, "date": 5, "datetime": 8, "time": 3, "text": 2 + WORD_BUCKETS}
+_WIDTHS = {
+    "number": 1,
+    "boolean": 1,
+    "date": 5,
+    "datetime": 8,
+    "time": 3,
+    "text": 2 + WORD_BUCKETS,
+    "vector": 1,
+}
 
 
 class Column(Section):
@@ -43,6 +54,9 @@ class Column(Section):
     numeric_levels: bool = False  # whether its categories are numbers, so that 0.10 is 0.1
     unspaced: bool = False  # whether its text has no spaces between words, as in Chinese
     coded: bool = False  # whether its numbers are categories too, as postcodes are
+    wordy: bool = False  # whether its categories are text too, as job titles are
+    separator: str = "|"  # between its tags, where they come as text
+    size: int = 0  # of its vectors; 0 for sparse ones
 
     @property
     def width(self) -> int:
@@ -55,7 +69,21 @@ class Column(Section):
 
     @property
     def is_category(self) -> bool:
-        return self.kind in ("category", "code")
+        return self.kind in ("category", "code", "tags")
+
+    @property
+    def has_words(self) -> bool:
+        return self.kind == "text" or self.wordy
+
+    @property
+    def is_embedded(self) -> bool:
+        """Whether its cells hold many values, which an `Embedding` turns into a few numbers."""
+        return self.has_words or self.kind in ("tags", "vector")
+
+    @property
+    def hashes(self) -> int:
+        """How many of its last numbers tell rows apart. Only format 1 learned from them."""
+        return {"text": self.width - 2, "vector": 1}.get(self.kind, 0)
 
     @property
     def has_levels(self) -> bool:
@@ -79,6 +107,8 @@ class Column(Section):
             return _truths(series)
         if self.kind == "text":
             return _word_features(series, self.unspaced)
+        if self.kind == "vector":
+            return _vector_hashes(series, self.size)
         seconds = self.values(series)
         if self.kind == "time":
             return np.array(_clock_features(seconds))
@@ -118,7 +148,10 @@ def as_floats(series: pl.Series) -> np.ndarray:
 
 def category_texts(columns: Sequence[Column], given: Sequence[pl.Series]) -> pl.DataFrame:
     """Each column in its canonical spelling."""
-    texts = [_texts(series) for series in given]
+    texts = [
+        tag_texts(series, column.separator) if column.kind == "tags" else _texts(series)
+        for column, series in zip(columns, given, strict=True)
+    ]
     folding = [i for i, column in enumerate(columns) if column.kind == "category"]
     if folding and len(texts[0]) < 1_000:
         # One query for all: with few rows, starting it is the whole cost.
@@ -199,6 +232,16 @@ def _on_circle(turns: np.ndarray) -> list[np.ndarray]:
     """So that December lies beside January, and 23:59 beside midnight."""
     angle = 2 * np.pi * (turns % 1)
     return [np.sin(angle).round(9), np.cos(angle).round(9)]
+
+
+def _vector_hashes(series: pl.Series, size: int) -> np.ndarray:
+    """One number that stands for each vector, and NaN for a missing one."""
+    if size:
+        words = number_words(vectors(series, size).astype(float))
+        digests = digest_rows(words, np.arange(size, dtype=np.uint64))
+    else:
+        digests = digest_text(spelt_out(series))
+    return np.where(digests, digests >> np.uint64(12), np.nan)
 
 
 def _word_features(series: pl.Series, unspaced: bool) -> np.ndarray:

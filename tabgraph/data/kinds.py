@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
 
 from tabgraph.config.data import Kind
-from tabgraph.data.features import Column, Role
+from tabgraph.data.features import UNSPACED, Column, Role
+from tabgraph.data.values.lists import SEPARATORS, SPARSE, is_list, number_lists, tag_texts
 from tabgraph.data.values.spelling import Spelling
 from tabgraph.data.values.text import (
     are_booleans,
@@ -18,16 +20,19 @@ from tabgraph.data.values.text import (
     na_is_code,
     without_final_zeros,
 )
+from tabgraph.errors import InputError
 
 SAMPLE_ROWS = 10_000
 FEWEST_IDS = 20
 FEWEST_CODES = 32
+FEWEST_PHRASES = 100
+LONGEST_TAG = 30  # characters, on average
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(u?uid|id))$|[a-z]I[dD]$|(?i:^id[\W_])|^Unnamed: 0$")
 _INDEX_NAME = re.compile(
     r"(?i)column_1|#|index|(row|serial|s|sr|sl)?[\W_]*(no|nr|num|number|names?)?\.?"
 )
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_NUMBER_LIST = r"^\s*\[(?:[-+.,\d\seE]|(?i:nan|null|none))*\]\s*$"
 _ARRAY_NAME = re.compile(r"x\d*", re.IGNORECASE)
 _SPELT_KINDS: dict[str, Kind] = {
     "integer": "number",
@@ -63,6 +68,8 @@ def infer_columns(
             column = _with_kind(column, kinds[name])
         elif _PANDAS_INDEX.fullmatch(name):
             column = Column(name=name, kind="ignored", reason="it is the index of a pandas frame")
+        elif is_list(series.dtype) or series.dtype == SPARSE:
+            column = _by_lists(column, series)
         elif column.kind == "category":
             column = _by_words(column, series)
         elif column.kind == "number" and (not columns or _ID_NAME.search(name)):
@@ -76,6 +83,11 @@ def infer_columns(
         elif column.kind == "text":
             unspaced = _is_unspaced(as_text(series).alias("text").drop_nulls())
             column = column.model_copy(update={"unspaced": unspaced})
+        elif column.kind == "tags" and not series.dtype.is_nested():
+            column = column.model_copy(update={"separator": _separator(as_text(series))})
+        elif column.kind == "vector" and series.dtype != SPARSE:
+            sizes = _sizes(series)
+            column = column.model_copy(update={"size": sizes.mode().max() or 1})
         columns.append(column)
     if len(sample) == SAMPLE_ROWS:
         columns = _confirmed(table, columns, {*kinds, *roles})
@@ -135,12 +147,53 @@ def _by_integers(column: Column, series: pl.Series) -> Column:
     return column
 
 
+def _by_lists(column: Column, series: pl.Series) -> Column:
+    """Numbers in lists of one length are vectors. Words and other whole numbers are tags."""
+    if series.dtype == SPARSE:
+        return _with_kind(column, "vector")
+    if is_list(series.dtype) and not series.alias("item").explode().dtype.is_numeric():
+        return _with_kind(column, "tags")
+    if _sizes(series).n_unique() == 1:
+        return _with_kind(column, "vector")
+    if (number_lists(series).alias("item").explode() % 1 == 0).all():
+        return _with_kind(column, "tags")
+    return Column(name=column.name, kind="ignored", reason="its lists of numbers differ in length")
+
+
+def _sizes(series: pl.Series) -> pl.Series:
+    return number_lists(series).alias("size").list.len().drop_nulls()
+
+
+def _separator(texts: pl.Series) -> str:
+    """That which most cells have, where one within a tag, such as a comma, counts for less."""
+    shares = [texts.alias("text").str.contains(mark, literal=True).sum() for mark in SEPARATORS]
+    return SEPARATORS[int(np.argmax(np.array(shares) * [9, 3, 1]))]
+
+
+def _are_tags(distinct: pl.Series) -> bool:
+    """Whether cells are made of short pieces that recur in other cells, as clauses do not."""
+    lists = tag_texts(distinct, _separator(distinct)).drop_nulls().str.split("|")
+    tags = lists.explode()
+    return bool(
+        (lists.list.len() > 1).sum() > 0.2 * len(distinct)
+        and tags.n_unique() < 0.4 * len(tags)
+        and tags.unique().str.len_chars().to_numpy().mean() < LONGEST_TAG
+        and tags.unique().str.count_matches(" ").to_numpy().mean() < 2
+    )
+
+
 def _by_words(column: Column, series: pl.Series) -> Column:
     texts = as_text(series).alias("text").drop_nulls()
     spellings = texts.unique()
     folded = folded_text(spellings).drop_nulls().unique()
     if len(folded) <= 12 and are_booleans(folded):
         return _with_kind(column, "boolean")
+    if len(folded) >= FEWEST_IDS:
+        if folded.str.contains(_NUMBER_LIST).all():
+            with suppress(InputError):  # Dates in brackets are no numbers.
+                return _by_lists(column, series)
+        if not _ID_NAME.search(column.name) and _are_tags(folded):
+            return _with_kind(column, "tags")
     if len(folded) >= FEWEST_IDS or (len(folded) > 2 and _ID_NAME.search(column.name)):
         spaces, lengths = (
             folded.str.count_matches(" ").to_numpy(),
@@ -153,6 +206,8 @@ def _by_words(column: Column, series: pl.Series) -> Column:
             return _as_id(column)
         if share > 0.5 and spaces.mean() >= 1:
             return _with_kind(column, "text")
+        if len(folded) >= FEWEST_PHRASES and (spaces.mean() >= 1 or _is_unspaced(folded)):
+            return column.model_copy(update={"wordy": True})
     if case_matters(spellings):
         return _with_kind(column, "code")
     if len(folded) and folded.str.contains("^[0-9]+$").all():
@@ -164,7 +219,7 @@ def _by_words(column: Column, series: pl.Series) -> Column:
 
 def _is_unspaced(texts: pl.Series) -> bool:
     """Whether texts are longer than names, in a script that puts no spaces between words."""
-    return texts.str.count_matches(_UNSPACED).sum() >= 6 * len(texts) > 0
+    return texts.str.count_matches(UNSPACED).sum() >= 6 * len(texts) > 0
 
 
 def _with_levels(column: Column, series: pl.Series) -> Column:

@@ -35,6 +35,7 @@ logger = logging.getLogger(__name__)
 class Features:
     numbers: np.ndarray  # (rows, numbers), NaN for missing
     categories: pl.DataFrame  # text, null for missing; no rows if there are no columns
+    cells: dict[str, pl.Series]  # of the columns that are embedded
 
     @cached_property
     def digests(self) -> np.ndarray:
@@ -111,12 +112,14 @@ class Schema(Section):
                 check_exact(given[column.name], is_id=column.is_id)
         # Filled column by column, so each is one contiguous copy.
         numbers = np.empty((len(self.number_columns), frame.height))
-        for column, start, end in self._slots:
+        for column, start, end in self.slots:
             numbers[start:end] = column.numbers(given[column.name])
             if self.missing_codes and column.kind == "number":
                 numbers[start, np.isin(numbers[start], self.missing_codes)] = np.nan
         categories = [self.columns[i] for i in self.category_columns]
-        return Features(numbers.T, category_texts(categories, [given[c.name] for c in categories]))
+        texts = category_texts(categories, [given[c.name] for c in categories])
+        cells = {c.name: given[c.name] for c in self.columns if c.is_embedded}
+        return Features(numbers.T, texts, cells)
 
     def matched(self, frame: Frame) -> Frame:
         """Name the columns as in training, and add each absent optional one as missing cells."""
@@ -170,7 +173,8 @@ class Schema(Section):
         return set()
 
     @cached_property
-    def _slots(self) -> list[tuple[Column, int, int]]:
+    def slots(self) -> list[tuple[Column, int, int]]:
+        """Each column that gives numbers, and where they start and end."""
         ends = np.cumsum([column.width for column in self.columns]).tolist()
         return [
             (c, end - c.width, end) for c, end in zip(self.columns, ends, strict=True) if c.width

@@ -15,13 +15,14 @@ from tabgraph.data.names import listed, respellings
 from tabgraph.data.schema import Schema
 from tabgraph.errors import InputError
 from tabgraph.io.frames import array_names, as_array, to_frame, to_series
+from tabgraph.io.sparse import pack, packed_names, packed_width
 
 WEIGHT = "sample_weight"
 
 
 def training_table(X: Any, y: Any, weight: Any, task: Task) -> tuple[pl.DataFrame, str]:
     """The table to train on, and the name that its target has there."""
-    features = to_frame(X)
+    features = pack(X, names) if (names := packed_names(X)) else to_frame(X)
     if _is_numbered(X) and list(X.columns) == list(range(features.width)):
         features = features.rename("x{}".format)
     if not features.height or not features.width:
@@ -75,16 +76,24 @@ def validation_table(
 
 
 def prediction_table(X: Any, schema: Schema, owner: str) -> pl.DataFrame:
-    return _named(X, input_names(schema), owner)
+    return _named(X, _column_names(schema), owner)
 
 
 def input_names(schema: Schema) -> list[str]:
     """The columns of X."""
+    names = _column_names(schema)
+    return array_names(width) if (width := packed_width(names)) else names
+
+
+def _column_names(schema: Schema) -> list[str]:
     return [c.name for c in schema.columns if (c.name, c.role) != (WEIGHT, "weight")]
 
 
 def _named(X: Any, names: Sequence[str], owner: str) -> pl.DataFrame:
     """Columns are matched by name if both tables have names, and otherwise by position."""
+    if width := packed_width(names):
+        _check_width(np.shape(X)[-1], width, owner)
+        return pack(X, names)
     frame = to_frame(X)
     trained_on_array = list(names) == array_names(len(names))
     if trained_on_array and _is_numbered(X):
@@ -93,12 +102,15 @@ def _named(X: Any, names: Sequence[str], owner: str) -> pl.DataFrame:
     by_position = is_array or (trained_on_array and set(names).isdisjoint(frame.columns))
     if not by_position:
         return frame.rename(respellings(frame.columns, names))
-    if frame.width != len(names):
-        raise InputError(
-            f"X has {frame.width} features, but {owner} is expecting {len(names)} features "
-            "as input."
-        )
+    _check_width(frame.width, len(names), owner)
     return frame.rename(dict(zip(frame.columns, names, strict=True)))
+
+
+def _check_width(width: int, expected: int, owner: str) -> None:
+    if width != expected:
+        raise InputError(
+            f"X has {width} features, but {owner} is expecting {expected} features as input."
+        )
 
 
 def _is_numbered(X: Any) -> bool:

@@ -10,6 +10,7 @@ import torch
 from tabgraph.data.rows import Rows, spans
 from tabgraph.data.schema import canonical_text
 from tabgraph.data.task import chosen_classes
+from tabgraph.data.values.lists import spelt_out
 from tabgraph.errors import InputError
 from tabgraph.explain.swaps import columns_to_swap, swapped_outputs
 from tabgraph.members.base import Batch
@@ -138,7 +139,7 @@ class _Explained:
         positions, known = rows.position[row], self.model.encoder.column_names
         names = [known[column] for column in columns[slot]]
         values = [
-            canonical_text(frame.get_column(name).slice(position, 1)).item()
+            canonical_text(spelt_out(frame.get_column(name).slice(position, 1))).item()
             if name in frame.columns
             else None
             for name, position in zip(names, positions.tolist(), strict=True)

@@ -24,7 +24,7 @@ LARGE_TABLE = 20_000
 
 @dataclass(frozen=True)
 class Metric:
-    """No coordinate comes from labels, so none can leak through a neighbour's features."""
+    """No coordinate of a row comes from its own label."""
 
     levels: np.ndarray  # of each category column
     places: np.ndarray  # (all levels, 17) where each category lies
@@ -64,19 +64,29 @@ class Metric:
 
 
 def learn_metric(
-    plain: Metric, rows: Rows, task: Task, seed: int, deadline: float = np.inf
+    plain: Metric,
+    rows: Rows,
+    task: Task,
+    seed: int,
+    deadline: float = np.inf,
+    *,
+    blocks: np.ndarray | None = None,
 ) -> Metric:
     """Neighbourhood components analysis: weigh features so that near rows predict each other.
 
     First against random rows; on a large table then against each row's true nearest rows,
-    whose differences are far finer than those between random ones.
+    whose differences are far finer than those between random ones. `blocks` gives, for each
+    number, the one whose weight it shares.
     """
     if len(rows) < 3 or not len(plain.weights):
         return plain
     random = np.random.default_rng(seed)
     points, target = torch.from_numpy(plain(rows)), torch.from_numpy(rows.target)
     origins = Origins.of_rows(rows)
-    features = torch.from_numpy(plain.features)
+    shared = np.arange(len(plain.weights))
+    if blocks is not None:
+        shared[: len(blocks)] = blocks
+    features = torch.from_numpy(shared[plain.features])
     start = np.log(2 / np.sqrt(len(plain.weights)))
     log_weights = torch.full((len(plain.weights),), start, requires_grad=True)
     optimiser = torch.optim.Adam([log_weights], lr=0.05)
@@ -122,7 +132,7 @@ def learn_metric(
             gaps = points.numpy().take(nearest[batch], axis=0) - points.numpy()[chosen[batch], None]
             squares = torch.from_numpy(gaps).square_() @ (2 * log_weights).exp()[features]
             step(squares, chosen[batch], nearest[batch])
-    return replace(plain, weights=log_weights.detach().exp().numpy())
+    return replace(plain, weights=log_weights.detach().exp().numpy()[shared])
 
 
 def _with_rare_classes_repeated(target: np.ndarray, classes: int) -> np.ndarray:

@@ -57,7 +57,7 @@ def _as_frame(X: Any) -> pl.DataFrame:
     if hasattr(X, "tocsr"):
         if math.prod(X.shape) > _MOST_SPARSE_CELLS:
             raise InputError(f"A sparse matrix of shape {X.shape} is too large to make dense.")
-        X = X.toarray()
+        X = X.toarray(order="F")
     if isinstance(X, Mapping):
         return _from_columns(list(X), list(X.values()))
     if hasattr(X, "iloc") and X.ndim == 2:

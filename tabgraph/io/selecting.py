@@ -6,11 +6,13 @@ import numpy as np
 import polars as pl
 
 CELLS_AT_A_TIME = 2_000_000
+CELLS_IN_A_LIST = 256
 
 
 def chunks(table: pl.LazyFrame) -> Iterator[tuple[slice, pl.DataFrame]]:
     """Stream the table as frames, each with the positions that it spans."""
-    size, start = max(256, CELLS_AT_A_TIME // len(table.collect_schema())), 0
+    width = sum(CELLS_IN_A_LIST if t.is_nested() else 1 for t in table.collect_schema().dtypes())
+    size, start = max(256, CELLS_AT_A_TIME // width), 0
     for chunk in table.collect_batches(chunk_size=size):
         yield slice(start, start + chunk.height), chunk
         start += chunk.height

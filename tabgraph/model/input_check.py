@@ -96,6 +96,10 @@ def _matter(model: Model, rows: Rows, positions: list[int]) -> bool:
         values = random.normal(size=(len(rows), len(scaler.gain))) * scaler.gain
         present = -scaler.mean / scaler.deviation
         numbers[:, varied] = np.where(scaler.is_flag, present, values)[:, varied]
+        embedded = np.arange(encoder.component_slots.start, encoder.score_slots.stop)
+        for slot in embedded[np.isin(encoder.number_columns[embedded], positions)]:
+            stored = model.graph.rows.numbers[:, slot] if model.graph else random.normal(size=100)
+            numbers[:, slot] = random.choice(stored, len(rows))
         for output in np.flatnonzero(np.isin(encoder.code_columns, positions)):
             counts = vocabulary.counts[slice(*vocabulary.starts[output : output + 2])]
             codes[:, output] = 1 + random.choice(len(counts), len(rows), p=counts / counts.sum())

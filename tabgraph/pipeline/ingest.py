@@ -19,6 +19,7 @@ from tabgraph.data.notes import table_notes
 from tabgraph.data.objectives import fit_task
 from tabgraph.data.rows import Rows, subset
 from tabgraph.data.schema import Schema, counts, infer_schema
+from tabgraph.data.scores import Scorer
 from tabgraph.data.target import infer_target
 from tabgraph.data.task import TASKS
 from tabgraph.data.timeline import Timeline
@@ -47,7 +48,13 @@ class Ingest(Step[Dataset]):
     def key(self) -> object:
         used, objective = self.settings.only("data", "read", "objective"), self.settings.objective
         task = objective and source_digest(TASKS[objective])
-        return self.table.fingerprint, self.table.schema, used, task
+        return (
+            self.table.fingerprint,
+            self.table.schema,
+            used,
+            task,
+            self.settings.preset == "paper",
+        )
 
     def compute(self, work: Work) -> None:
         table, data, objective = self.table.rows, self.settings.data, self.settings.objective
@@ -86,7 +93,8 @@ class Ingest(Step[Dataset]):
                 f"{target.name!r} is like a count or an amount, so its mean is fitted with a log "
                 "link, by the objective 'poisson'."
             )
-        sample = rows_at(table, subset(fitted, max(1_000, SAMPLED_CELLS // len(schema.columns))))
+        cells = sum(column.size or 1 for column in schema.columns)
+        sample = rows_at(table, sampled := subset(fitted, max(1_000, SAMPLED_CELLS // cells)))
         gaps = [  # the optional columns that seldom have a gap of their own
             column.name
             for column in schema.columns
@@ -99,18 +107,40 @@ class Ingest(Step[Dataset]):
         )
         unused = set(schema.inputs) - {encoder.column_names[i] for i in encoder.used_columns}
         encoder = replace(encoder, schema=schema.with_optional(unused - {data.exposure}))
+        scorers = self._scorers(encoder, sample, digest[sampled], folds[sampled], _count(folds))
+        if scorers:
+            encoder = replace(encoder, embeddings=tuple(scorer.embedding for scorer in scorers))
         encoder.save(work.folder / "encoder")
-        self._write(work.folder, encoder, digest=digest, folds=folds, key_type=key_type, gaps=gaps)
+        self._write(
+            work.folder, encoder, scorers, digest=digest, folds=folds, key_type=key_type, gaps=gaps
+        )
         work.summary.notes += table_notes(sample, schema, target)
         _describe(self.load(work.folder), work.summary)
 
     def load(self, folder: Path) -> Dataset:
         return Dataset.load(folder)
 
+    def _scorers(
+        self,
+        encoder: Encoder,
+        sample: pl.DataFrame,
+        digest: np.ndarray,
+        folds: np.ndarray,
+        count: int,
+    ) -> list[Scorer]:
+        """One for each embedding. The papers' models get no feature that is made from labels."""
+        if not encoder.embeddings or self.settings.preset == "paper":
+            return []
+        bare, order = replace(encoder, embeddings=()), np.argsort(folds, kind="stable")
+        rows = replace(bare.encode(sample), digest=digest)[order]
+        data = Dataset(bare, rows, folds[order], self.table.eval_set is not None)
+        return [Scorer.fit(e, sample[e.column.name], data, count) for e in encoder.embeddings]
+
     def _write(
         self,
         out: Path,
         encoder: Encoder,
+        scorers: list[Scorer],
         *,
         digest: np.ndarray,
         folds: np.ndarray,
@@ -128,6 +158,10 @@ class Ingest(Step[Dataset]):
                 for name in (field.name for field in fields(Rows))
             }
 
+            views = np.arange(1 + _count(folds))
+            if has_scores := scorers and len(views) > 1:
+                write_scores = files.enter_context(array_writer(out / "scores.npy", len(in_order)))
+
             def append(fold: np.int8, rows: Rows) -> None:
                 for name, array in vars(replace(rows, key=rows.key.astype(key_type))).items():
                     writers[name](array, ends[fold])
@@ -137,9 +171,16 @@ class Ingest(Step[Dataset]):
             for span, chunk in chunks(self.table.rows):
                 if (read := span.stop) > len(folds):
                     break
-                rows = encoder.encode(_with_gaps(chunk, gaps, np.isin(folds[span], trained)))
+                cells = _with_gaps(chunk, gaps, np.isin(folds[span], trained))
+                rows = encoder.encode(cells)
                 rows = replace(rows, position=rows.position + span.start, digest=digest[span])
+                if scorers:
+                    is_new = folds[span, None] == np.where(views, views, TEST)
+                    scores = np.dstack([scorer(cells, rows, is_new) for scorer in scorers])
+                    rows.numbers[:, encoder.score_slots] = scores[:, 0]
                 for fold in np.unique(folds[span]):
+                    if has_scores:
+                        write_scores(scores[folds[span] == fold, 1:], ends[fold])
                     append(fold, rows[folds[span] == fold])
             if read != len(folds):
                 raise OSError("The table changed while it was being read.")
@@ -147,6 +188,11 @@ class Ingest(Step[Dataset]):
                 append(np.int8(1), rows)
         np.save(out / "folds.npy", in_order)
         write_json(out / "dataset.json", {"has_eval_set": bool(given)})
+
+
+def _count(folds: np.ndarray) -> int:
+    """How many folds are held out from these rows. With an `eval_set`, none is."""
+    return int(folds.max(where=folds != TEST, initial=0))
 
 
 def _with_repeats_settled(

@@ -53,7 +53,8 @@ def read_request(body: bytes, content_type: str, model: Predictor, max_rows: int
         for name in required + optional
         if (cells := columns.get(name)) is not None
     }
-    if nested := [name for name, column in used.items() if column.dtype.is_nested()]:
+    listed = {c.name for c in model.schema.columns if c.kind in ("tags", "vector")}
+    if nested := [n for n, column in used.items() if column.dtype.is_nested() and n not in listed]:
         raise InputError(f"Column {nested[0]!r} must hold one value a row.")
     if any(not isinstance(params.get(name, False), bool) for name in model.options):
         raise InputError(f"In 'params', each of {', '.join(model.options)} is true or false.")

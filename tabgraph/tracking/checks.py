@@ -11,6 +11,7 @@ from tabgraph.config.run import CheckSettings
 from tabgraph.config.section import Section
 from tabgraph.data.digest import digest_text
 from tabgraph.data.schema import canonical_text
+from tabgraph.data.values.lists import spelt_out
 
 _BINS = 10
 
@@ -118,7 +119,7 @@ def _values(column: pl.Series) -> np.ndarray:
     if _holds(column) == "numbers":
         numbers = column.cast(pl.Float64).to_numpy()
         return numbers[np.isfinite(numbers)]
-    return digest_text(canonical_text(column).drop_nulls())
+    return digest_text(canonical_text(spelt_out(column)).drop_nulls())
 
 
 def _marks(values: np.ndarray) -> np.ndarray:

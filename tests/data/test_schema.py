@@ -28,7 +28,7 @@ TABLE = pl.DataFrame(
         "opens": [time(i % 24) for i in range(N)],
         "wait": [timedelta(minutes=i) for i in range(N)],
         "remark": [f"order {i} came late" for i in range(N)],
-        "tags": [[1]] * N,
+        "nested": [{"a": 1}] * N,
         "nothing": [None] * N,
         "y": [0, 1] * 30,
     }
@@ -56,7 +56,7 @@ def test_kinds():
         **dict.fromkeys(["row", "customerID"], "id"),
         **dict.fromkeys(["year", "^price$", "wait"], "number"),
         **dict.fromkeys(["store_id", "*", "zip"], "category"),
-        **dict.fromkeys(["tags", "nothing"], "ignored"),
+        **dict.fromkeys(["nested", "nothing"], "ignored"),
         **{"member": "boolean", "joined": "date", "seen": "datetime", "opens": "time"},
         "remark": "text",
     }

@@ -1,0 +1,152 @@
+"""Linear scores for the target from a column of text, tags or vectors, which any member can read.
+
+They are cross-fitted, as target rates are: a training row's score comes from a model of other
+rows. Each fold has its own scores, which its held-out labels had no part in.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+import torch
+
+from tabgraph.data.dataset import Dataset
+from tabgraph.data.embedding import Embedding, affordable_rows, linear
+from tabgraph.data.rows import Rows
+from tabgraph.data.task import Task
+
+PARTS = 4
+MOST_SCORES = 12
+MOST_COEFFICIENTS = 300_000
+PENALTIES = 4.0 ** np.arange(4, -4, -1)
+STEPS = 40
+PRIOR_ROWS = 4.0
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """One column's linear models: for all the rows and for each fold, one without each part."""
+
+    embedding: Embedding  # with the coefficients that new rows are scored by
+    coefficients: np.ndarray  # (1 + folds, PARTS, terms + 1, scores)
+
+    @classmethod
+    def fit(cls, embedding: Embedding, cells: pl.Series, sample: Dataset, folds: int) -> Self:
+        """`sample.rows.position` says which of the cells each row has."""
+        task = sample.encoder.task
+        if not embedding.column.size:
+            most = max(MOST_COEFFICIENTS // len(_codes(task)), len(embedding.components))
+            embedding = replace(
+                embedding, terms=embedding.terms[:most], scale=embedding.scale[:most]
+            )
+        chosen = affordable_rows(embedding.column, cells)
+        matrix = embedding.matrix(cells.gather(chosen))
+
+        def problem(rows: Rows) -> LinearFit:
+            rows = rows.without_features[rows.labelled]
+            rows = rows[np.isin(rows.position, chosen)]
+            own = matrix[np.searchsorted(chosen, rows.position)]
+            return LinearFit(task, own, rows, embedding.column.kind != "vector")
+
+        trained = [sample.learned, *(sample.fold(1 + fold).train for fold in range(folds))]
+        penalty = problem(trained[min(folds, 1)]).best_penalty()
+        fitted = np.array(
+            [[own.without(p).solve(penalty) for p in range(PARTS)] for own in map(problem, trained)]
+        )
+        return cls(replace(embedding, coefficients=fitted[0].mean(0)), fitted)
+
+    def __call__(self, frame: pl.DataFrame, rows: Rows, held_out: np.ndarray) -> np.ndarray:
+        """(rows, 1 + folds, scores). Where (rows, 1 + folds) `held_out`, a row counts as new."""
+        cells = frame[self.embedding.column.name]
+        views, _, terms, width = self.coefficients.shape
+        stacked = self.coefficients.transpose(2, 0, 1, 3).reshape(terms, -1)
+        scores = np.concatenate([linear(m, stacked) for m in self.embedding.matrices(cells)])
+        scores = scores.reshape(len(rows), views, PARTS, width)
+        own = scores[np.arange(len(rows)), :, _parts(rows)]
+        return np.where(held_out[..., None], scores.mean(2), own)
+
+
+@dataclass(frozen=True)
+class LinearFit:
+    """A penalised linear model on the task's own loss: logistic regression, for classes."""
+
+    task: Task
+    matrix: Any
+    rows: Rows
+    emphasised: bool
+
+    def without(self, part: int) -> Self:
+        kept = _parts(self.rows) != part
+        return replace(self, matrix=self.matrix[kept], rows=self.rows[kept])
+
+    def best_penalty(self) -> float:
+        """Lower it until the loss on one held-out part rises."""
+        train, tested = self.without(0), _parts(self.rows) == 0
+        if not (tested.any() and len(train.rows)):
+            return 1.0
+        matrix, rows, codes = self.matrix[tested], self.rows[tested], _codes(self.task)
+        start, losses = self.task.constant_outputs(train.rows, rows), [np.inf]
+        for penalty in PENALTIES:
+            outputs = start + linear(matrix, train.solve(penalty)) @ codes
+            losses.append(float(self.task.row_losses(outputs, rows.target) @ rows.weight))
+            if losses[-1] > losses[-2]:
+                break
+        return float(PENALTIES[max(np.nanargmin(losses) - 1, 0)])
+
+    def solve(self, penalty: float) -> np.ndarray:
+        """(terms + 1, scores) coefficients."""
+        from scipy.optimize import minimize  # Predictions do without this slow import.
+
+        task, matrix, rows, codes = self.task, self.matrix, self.rows, _codes(self.task)
+        zeros = np.zeros((matrix.shape[1] + 1, len(codes)), np.float32)
+        if not len(rows):
+            return zeros
+        start, targets = task.constant_outputs(rows, rows), torch.tensor(rows.target)
+        weights = torch.tensor(rows.weight / rows.weight.mean())
+        emphasis = np.append(self._emphasis(), 1)[:, None]
+
+        @torch.enable_grad()
+        def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+            own = (flat.reshape(zeros.shape) * emphasis).astype(np.float32)
+            outputs = torch.tensor(
+                start + (matrix @ own[:-1] + own[-1]) @ codes, requires_grad=True
+            )
+            loss = (task.losses(outputs, targets) * weights).sum()
+            slopes = (torch.autograd.grad(loss, outputs)[0].numpy() @ codes.T).astype(np.float32)
+            gradient = np.vstack([matrix.T @ slopes, slopes.sum(0)]) * emphasis
+            return loss.item() + penalty / 2 * flat @ flat, gradient.ravel() + penalty * flat
+
+        options = {"maxiter": STEPS, "maxcor": 5, "ftol": 1e-4}
+        found = minimize(
+            objective, np.zeros(zeros.size), method="L-BFGS-B", jac=True, options=options
+        )
+        return (found.x.reshape(zeros.shape) * emphasis).astype(np.float32)
+
+    def _emphasis(self) -> np.ndarray:
+        """A term that goes with the target alone is penalised less (Wang and Manning, 2012)."""
+        if not self.emphasised:
+            return np.ones(self.matrix.shape[1])
+        rates, present = self.rows.rates, self.matrix.sign().T
+        weights = rates.weight / rates.weight.mean()
+        truth = self.task.vectors(rates.target) * weights[:, None]
+        mean, counts = truth.mean(0), present @ weights
+        means = (present @ truth + PRIOR_ROWS * mean) / (counts[:, None] + PRIOR_ROWS)
+        each, usual = (self.task.link(torch.tensor(a), 1e-3).numpy() for a in (means, mean))
+        shift = np.linalg.norm(each - usual, axis=1)
+        return np.sqrt(shift / (np.average(shift, weights=counts + 1e-9) + 1e-9))
+
+
+def _codes(task: Task) -> np.ndarray:
+    """(scores, outputs): how the scores move the outputs. Many classes share a few scores."""
+    if task.classes == 2:
+        return np.array([[-0.5, 0.5]])
+    if task.outputs <= MOST_SCORES:
+        return np.eye(task.outputs)
+    codes = np.random.default_rng(0).normal(size=(MOST_SCORES, task.outputs))
+    return codes / np.linalg.norm(codes, axis=0)
+
+
+def _parts(rows: Rows) -> np.ndarray:
+    """By bits that do not decide the folds. A group stays together, as do the copies of a row."""
+    return (rows.units >> np.uint64(20)).astype(np.int64) % PARTS
