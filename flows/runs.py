@@ -64,7 +64,8 @@ def flow_job(given: Path | Settings) -> Iterator[Job]:
         if isinstance(given, Path):  # A scheduled run starts in a folder of no meaning.
             job.run.set_tags(git_commit(given.parent))
         for tags in job.killed:
-            _mark_crashed(tags.get("tabgraph.flow_run"))
+            if _mark_crashed(tags.get("tabgraph.flow_run")):
+                alert(settings, job.name, "crashed", "An earlier run's process was killed.")
         with within_limit(settings):
             yield job
 
@@ -100,10 +101,13 @@ def alert_if_cut_short(flow: Any, flow_run: FlowRun, state: State) -> None:
         alert(settings, model_name(settings), outcome, state.message or "")
 
 
-def _mark_crashed(flow_run_id: str | None) -> None:
+def _mark_crashed(flow_run_id: str | None) -> bool:
+    """End a flow run, unless a runner saw it die. Returns whether that was left to do."""
     if flow_run_id:
         with get_client(sync_client=True) as client, suppress(ObjectNotFound):
             state = client.read_flow_run(UUID(flow_run_id)).state
             if state and not state.is_final():
                 crashed: State = Crashed(message="The run's process was killed.")
                 client.set_flow_run_state(UUID(flow_run_id), crashed, force=True)
+                return True
+    return False

@@ -6,12 +6,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import dask
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Security
 from threadpoolctl import threadpool_limits
 
 from tabgraph.errors import Fault, InputError
@@ -21,6 +21,11 @@ from tabgraph.runtime.threads import Mapper, thread_count
 
 _WORKER_WAIT_SECONDS = 90
 _LOOKS = 100  # for a worker, in that time
+_LOCAL_SETTINGS = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+}
 
 
 def scheduler_address(given: str | None) -> str | None:
@@ -99,13 +104,13 @@ def _local_cluster(processes: bool) -> Iterator[LocalCluster]:
             os.environ |= {"POLARS_MAX_THREADS": "1", "NUMBA_NUM_THREADS": "1"}
         with (
             tempfile.TemporaryDirectory(prefix="tabgraph-dask-") as scratch,
-            dask.config.set({"distributed.worker.profile.enabled": False}),
+            dask.config.set(_LOCAL_SETTINGS),
             LocalCluster(
                 n_workers=thread_count(),
                 threads_per_worker=1,
                 processes=processes,
                 host=LOOPBACK,
-                protocol="tcp://",
+                security=_keys(),
                 dashboard_address=f"{LOOPBACK}:0",
                 scheduler_kwargs={"dashboard": False},
                 # Dask would count memory-mapped files against the limit, and pause the worker.
@@ -120,6 +125,12 @@ def _local_cluster(processes: bool) -> Iterator[LocalCluster]:
         for name in os.environ.keys() - environment.keys():
             del os.environ[name]
         os.environ |= environment
+
+
+@cache
+def _keys() -> Security:
+    """Dask runs any code that reaches it, and other accounts reach this machine's ports."""
+    return Security.temporary()
 
 
 def _check_workers(client: Client, shared: Path) -> None:

@@ -11,7 +11,7 @@ from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_se
 
 from tabgraph.runtime.environment import home
 from tabgraph.runtime.locks import is_locked, locked
-from tabgraph.runtime.tether import LOOPBACK, free_port, tethered
+from tabgraph.runtime.tether import LOOPBACK, OWNERS_ONLY, free_port, tethered
 
 _USUAL_PORT = 4200
 
@@ -61,7 +61,7 @@ def _own_server(lasting: bool, meanwhile: Callable[[], object]) -> Iterator[str]
     if not lasting:
         environment |= {"PREFECT_UI_ENABLED": "false", "PREFECT__SERVER_EPHEMERAL": "1"}
     command = ["uvicorn", "--factory", "prefect.server.api.server:create_app", "--no-access-log"]
-    command += ["--host", LOOPBACK, "--port", str(port)]
+    command += ["--host", LOOPBACK, "--port", str(port), OWNERS_ONLY]
     with tethered(command, environment, folder / "server.log") as server, ExitStack() as stack:
         meanwhile()
         server.wait_for(f"{url}/health")

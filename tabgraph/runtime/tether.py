@@ -20,6 +20,7 @@ from pathlib import Path
 from tabgraph.runtime.environment import collect_garbage_rarely
 
 LOOPBACK = "127.0.0.1"
+OWNERS_ONLY = "--http=tabgraph.runtime.doors:OwnersOnly"  # an option of uvicorn
 _GRACE_SECONDS = 8
 _START_SECONDS = 300
 

@@ -1,9 +1,12 @@
 """With nothing configured, in processes of their own."""
 
+import os
 import signal
+import socket
 import subprocess
 import urllib.request
 from contextlib import suppress
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
@@ -32,6 +35,24 @@ def listening(parent):
         for process in (psutil.Process(parent.pid), *psutil.Process(parent.pid).children(True)):
             hosts |= {c.laddr.ip for c in process.net_connections() if c.status == "LISTEN"}
     return hosts
+
+
+def turns_others_away(url):
+    os.seteuid(65_534)
+    try:
+        caller = socket.socket()
+    finally:
+        os.seteuid(0)
+    with caller, suppress(ConnectionError):
+        caller.connect(("127.0.0.1", urlsplit(url).port))
+        caller.sendall(b"GET /health HTTP/1.0\r\n\r\n")
+        return not caller.recv(1)
+    return True
+
+
+@pytest.mark.skipif(os.geteuid(), reason="Only root can stand in for another account.")
+def test_prefects_server_is_closed_to_other_accounts(prefect_server):
+    assert turns_others_away(prefect_server)
 
 
 def test_an_interrupted_run_leaves_no_process_and_the_next_resumes(alone, spawn, eventually):
@@ -76,6 +97,7 @@ def test_the_ui_serves_the_store_and_dies_with_its_command(alone, spawn, eventua
         ) as page:
             assert b"Default" in page.read()
         assert listening(process) == {"127.0.0.1"}
+        assert os.geteuid() or turns_others_away(url)
         process.kill()
         eventually(lambda: not processes_of(alone))
 

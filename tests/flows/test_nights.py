@@ -163,7 +163,7 @@ def test_nights_are_skipped_refused_and_promoted_as_the_table_changes(
 
 
 def test_a_killed_night_is_closed_by_the_next_which_can_be_undone(
-    nights, name, cli, spawn, customers
+    nights, name, cli, spawn, customers, webhook
 ):
     nights.deliver(customers(2_500))
     dying = ("-c", DIES_AS_THE_ALIAS_IS_ABOUT_TO_MOVE, "train", "--config", nights.file)
@@ -174,6 +174,7 @@ def test_a_killed_night_is_closed_by_the_next_which_can_be_undone(
     nights.champion_is(3)
     assert flow_runs()[-2].state.is_crashed()
     assert recent_runs(name)[1].info.status == "KILLED"
+    assert [call["outcome"] for call in webhook] == ["crashed"]
 
     cli("rollback", name)
     nights.champion_is(1)

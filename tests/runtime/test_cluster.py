@@ -35,6 +35,13 @@ def cluster(spawn, tmp_path_factory):
         yield client
 
 
+def test_a_local_cluster_takes_only_its_own_client(tmp_path):
+    with runtime.dask_client(None, tmp_path) as own:
+        assert own.submit(abs, -1).result() == 1
+        with pytest.raises(OSError):
+            Client(own.scheduler.address.replace("tls", "tcp"), timeout=0.3, set_as_default=False)
+
+
 def test_workers_that_do_not_share_the_folder_are_named(cluster, tmp_path, monkeypatch):
     # A relative path means another folder to each process, as a path does to another machine.
     monkeypatch.chdir(tmp_path)
