@@ -200,8 +200,8 @@ class Registry:
         with suppress_missing():
             Run(version.run_id).delete_files()
 
-    def delete_unregistered(self) -> None:
-        """Delete the models that no version names, such as one whose upload was interrupted."""
+    def delete_unregistered(self, whole_too: bool) -> None:
+        """Delete the models that no version names: those cut short, and if asked the others."""
         if not (experiment := client().get_experiment_by_name(self.name)):
             return
         ours = ([experiment.experiment_id], "tags.made_by = 'tabgraph'")
@@ -209,8 +209,9 @@ class Registry:
             lambda count, token: client().search_logged_models(*ours, None, count, None, token), 100
         )
         named = {version.model_id for version in self.versions()}
-        for model_id in {model.model_id for model in found} - named:
-            delete_logged_model(model_id)
+        for model in found:
+            if model.model_id not in named and (whole_too or model.status != "READY"):
+                delete_logged_model(model.model_id)
 
     def keep_newest(self, count: int) -> None:
         """The champion and the version before it are always kept."""

@@ -25,12 +25,15 @@ from tabgraph.tracking.removals import (
     rows_not_removed,
     stamp_of,
 )
+from tabgraph.tracking.runs import recent_runs
 
 
 def inherited_settings(name: str) -> dict[str, Any]:
     """The settings of the latest version that a command on its model needs again."""
     registry = Registry(name)
-    latest = (registry.versions() or [registry.required_champion()])[0]
+    if not (versions := registry.versions()) and recent_runs(name, count=1):
+        return {}  # Its first night has failed, and may have left caches.
+    latest = (versions or [registry.required_champion()])[0]
     settings = latest.logged(SETTINGS)
     return {part: settings[part] for part in ("read", "checks", "workspace", "keep_versions")}
 
@@ -84,13 +87,13 @@ def purge(job: Job) -> Outcome:
     """Delete every version that still holds a removed row, and erase its key everywhere else."""
     removed, champion = removed_keys(job.name), job.incumbent and job.incumbent.number
     versions, reports = versions_with_removed_rows(job.name), 0
+    job.registry.delete_unregistered(whole_too=bool(removed))
     # The others go first, to make room for the champion's copy.
     for version in sorted(versions, key=lambda version: version.number == champion):
         if version.number == champion:
             _promote(job, version, job.registry.version(version.number).replaced)
         job.registry.delete(version)
     if removed:
-        job.registry.delete_unregistered()
         for version in job.registry.versions():
             if (record := version.record()) is not None:
                 file = job.workspace.scratch() / RECORD

@@ -1,7 +1,6 @@
 """After `purge`, no byte of a removed key is left under the state folder."""
 
 import errno
-import shutil
 
 import mlflow
 import polars as pl
@@ -105,14 +104,17 @@ def test_removals_are_digests_with_a_salt_of_the_models_own(name):
 
 
 def test_purge_makes_room_before_it_writes(night, given, name, cli, monkeypatch):
-    night(given, {"model": "ridge"})
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(mlflow.MlflowClient, "finalize_logged_model", full)
+    with pytest.raises(OSError):
+        night(given, {"model": "ridge"})
+    (upload,) = client().search_logged_models([recent_runs(name)[0].info.experiment_id])
     workspace, start = Workspace.of(make_settings(), name), Run.start
-    shutil.copytree(workspace.folder / "stages", workspace.folder / "removing-1")
-
-    def on_a_full_disk(*arguments, **tags):
-        if not workspace.is_empty():
-            raise OSError(errno.ENOSPC, "No space left on device")
-        return start(*arguments, **tags)
-
-    monkeypatch.setattr(Run, "start", on_a_full_disk)
+    monkeypatch.setattr(
+        Run, "start", lambda *of, **tags: start(*of, **tags) if workspace.is_empty() else full()
+    )
+    assert not workspace.is_empty() and list(home().glob(f"**/{upload.model_id}/*/data"))
     assert "The caches are deleted" in cli("purge", name).out
+    assert not list(home().glob(f"**/{upload.model_id}/*/data"))
