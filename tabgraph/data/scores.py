@@ -92,7 +92,7 @@ class LinearFit:
             losses.append(float(self.task.row_losses(outputs, rows.target) @ rows.weight))
             if losses[-1] > losses[-2]:
                 break
-        return float(PENALTIES[max(np.nanargmin(losses) - 1, 0)])
+        return float(PENALTIES[max(int(np.nanargmin(losses)) - 1, 0)])
 
     def solve(self, penalty: float) -> np.ndarray:
         """(terms + 1, scores) coefficients."""

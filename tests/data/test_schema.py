@@ -107,8 +107,8 @@ def test_features_depend_on_the_row_alone(rows, order):
 
 @pytest.mark.parametrize("repeats", [1, 200])
 def test_features_are_the_same_in_any_type_or_spelling(repeats):
-    table = pl.concat([TABLE.drop("remark", "tags")] * repeats)
-    schema = schema_of(TABLE.drop("remark", "tags"), target="y")
+    table = pl.concat([TABLE.drop("remark", "nested")] * repeats)
+    schema = schema_of(TABLE.drop("remark", "nested"), target="y")
     other = table.rename({"*": "colour", "^price$": "price"}).with_columns(
         pl.col("store_id").cast(pl.Float64).cast(pl.String),
         pl.col("year", "price", "joined", "opens").cast(pl.String),
