@@ -69,7 +69,7 @@ def by_trees(library: str, case: Case, train: pl.DataFrame, test: pl.DataFrame) 
     """Stop on the last fifth, and fit again on all. Weighted rates amount to an offset."""
     table = pl.concat([train, test])
     table = with_calendar(table, case.timed.time) if case.timed else table
-    exposure = table[case.exposure].to_numpy() if case.exposure else np.ones(len(table))
+    exposure = np.array(table[case.exposure], float) if case.exposure else np.ones(len(table))
     features = table.drop(case.target, *filter(None, [case.exposure]))
     end = case.timed.boundary(train, 0.8) if case.timed else len(train) * 4 // 5
     # CatBoost starts its log link from 0, so the rates are scaled to a mean of 1.
