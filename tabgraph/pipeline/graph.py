@@ -105,7 +105,8 @@ def _metric(fold: Fold, settings: Settings, folds: int) -> Metric:
     deadline = time.monotonic() + METRIC_SHARE_OF_TIME * _limit(settings) / folds
     size = min(METRIC_ROWS, max(LARGE_TABLE, METRIC_ROWS_A_SECOND * _limit(settings)))
     sample = fold.train.sample(int(size), settings.seed)
-    return learn_metric(metric, sample, fold.encoder.task, settings.seed, deadline)
+    task, blocks = fold.encoder.task, fold.encoder.blocks
+    return learn_metric(metric, sample, task, settings.seed, deadline, blocks=blocks)
 
 
 def _health(graph: RowGraph, classes: int) -> dict[str, float]:
