@@ -4,6 +4,7 @@ import ast
 import json
 import re
 import sqlite3
+import time
 from contextlib import closing, suppress
 from functools import cache, partial
 from pathlib import Path
@@ -22,6 +23,7 @@ from tabgraph.tracking.runs import REPORT, Run, recent_runs
 from tabgraph.tracking.store import run_files
 
 _ALL = 50_000
+_EVENT_SECONDS = 8  # Prefect writes a run's events down up to five seconds after they happen.
 _QUOTED = re.compile(r"(?<!\w)'(?:[^'\\\n]|\\.)+'|(?<=\s)\\?\"[^\"\n]*'[^\"\n]*\"")
 
 
@@ -59,8 +61,11 @@ def erase_from_runs(name: str, removed: Removed) -> int:
     return reports
 
 
-def erase_from_databases(removed: Removed) -> None:
+def erase_from_databases(name: str, removed: Removed) -> None:
     """Errors quote cells, and the embedded servers keep errors, in rows and in freed pages."""
+    for run in recent_runs(name, f"tags.`tabgraph.reason` LIKE '%{HIDDEN}%'", 1):
+        age = time.time() - (run.info.end_time or 0) / 1000
+        time.sleep(max(0, _EVENT_SECONDS - abs(age)))
     for file in filter(Path.exists, (home() / "mlflow.db", home() / "prefect" / "prefect.db")):
         with closing(sqlite3.connect(file, timeout=120, isolation_level=None)) as database:
             database.create_function("erased", 1, cache(partial(_erased, removed)))

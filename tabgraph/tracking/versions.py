@@ -101,7 +101,7 @@ def purge(job: Job) -> Outcome:
                 version.replace_record(file)
         forget_removed(job.name)
         reports = erase_from_runs(job.name, removed)
-        erase_from_databases(removed)
+        erase_from_databases(job.name, removed)
     job.workspace.clear()
     numbers = ", ".join(str(version.number) for version in reversed(versions)) or "none"
     also = f", and {reports} of the reports" * bool(reports)

@@ -49,6 +49,10 @@ def given(name, table, tmp_path):
 
 def test_no_byte_of_a_key_is_left(prefect_server, given, table, name, cli, tmp_path, monkeypatch):
     train(make_settings(given))
+    pl.concat([table[:1], table]).write_parquet(repeated := tmp_path / "repeated.parquet")
+    scoring = {"source": str(repeated), "out": tmp_path / "scores.csv", "key": "id"}
+    with pytest.raises(InputError, match=KEY):
+        score(make_settings(given, {"scoring": scoring}))
 
     def interrupted(*_):
         raise RuntimeError("The upload is cut short.")
@@ -56,10 +60,6 @@ def test_no_byte_of_a_key_is_left(prefect_server, given, table, name, cli, tmp_p
     with monkeypatch.context() as patch, pytest.raises(RuntimeError):
         patch.setattr(mlflow.MlflowClient, "finalize_logged_model", interrupted)
         train(make_settings(given), force=True)
-    pl.concat([table[:1], table]).write_parquet(repeated := tmp_path / "repeated.parquet")
-    scoring = {"source": str(repeated), "out": tmp_path / "scores.csv", "key": "id"}
-    with pytest.raises(InputError, match=KEY):
-        score(make_settings(given, {"scoring": scoring}))
 
     # What killed processes leave behind.
     own, tuning = (Workspace.of(make_settings(), folder) for folder in (name, f"{name}-tuning"))
