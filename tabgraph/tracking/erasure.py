@@ -5,6 +5,7 @@ import json
 import re
 import sqlite3
 import time
+import warnings
 from contextlib import closing, suppress
 from functools import cache, partial
 from pathlib import Path
@@ -24,7 +25,11 @@ from tabgraph.tracking.store import run_files
 
 _ALL = 50_000
 _EVENT_SECONDS = 8  # Prefect writes a run's events down up to five seconds after they happen.
-_QUOTED = re.compile(r"(?<!\w)'(?:[^'\\\n]|\\.)+'|(?<=\s)\\?\"[^\"\n]*'[^\"\n]*\"")
+# What Python's `repr` puts between single quotes, and between double ones, which JSON escapes.
+_QUOTED = {
+    "'": re.compile(r"(?<=\W')(?:[^'\\\n]|\\.)+(?='(?!\w))"),
+    '"': re.compile(r"""(?:(?<=\s")|(?<=\s\\"))[^"\n]*'[^"\n]*?(?=\\?")"""),
+}
 
 
 def clear_caches(name: str, settings: Settings) -> None:
@@ -88,14 +93,16 @@ def erase_from_databases(name: str, removed: Removed) -> None:
 def _erased(removed: Removed, text: str) -> str:
     """Hide each removed key that a message quotes, as it is or inside JSON."""
 
-    def hide(match: re.Match[str]) -> str:
-        spellings, quoted = [], match[0]
-        with suppress(ValueError, SyntaxError):
-            spellings.append(ast.literal_eval(quoted))
-        with suppress(ValueError, SyntaxError):
-            spellings.append(ast.literal_eval(json.loads(f'"{quoted}"')))
-        digests = digest_text([text for text in spellings if isinstance(text, str)])
-        is_key = any(are_removed(digests, keys).any() for keys in removed.values())
-        return f"'{HIDDEN}'" if is_key else quoted
+    def hide(quote: str, match: re.Match[str]) -> str:
+        written, keys = [match[0]], [match[0]]
+        with suppress(ValueError):
+            written.append(json.loads(f'"{match[0]}"'))
+        for spelling in written:
+            with suppress(ValueError, SyntaxError), warnings.catch_warnings(action="ignore"):
+                keys.append(str(ast.literal_eval(quote + spelling + quote)))
+        found = any(are_removed(digest_text(keys), known).any() for known in removed.values())
+        return HIDDEN if found else match[0]
 
-    return _QUOTED.sub(hide, text)
+    for quote, pattern in _QUOTED.items():
+        text = pattern.sub(partial(hide, quote), text)
+    return text

@@ -1,6 +1,7 @@
 """After `purge`, no byte of a removed key is left under the state folder."""
 
 import errno
+import json
 
 import mlflow
 import polars as pl
@@ -9,12 +10,13 @@ from mlflow.cli import gc
 
 from tabgraph.config import make_settings
 from tabgraph.data.digest import digest_text
-from tabgraph.data.removed import are_removed
+from tabgraph.data.removed import are_removed, salted
 from tabgraph.errors import InputError
 from tabgraph.flows.score import score
 from tabgraph.flows.train import train
 from tabgraph.pipeline.workspace import Workspace
 from tabgraph.runtime.environment import home
+from tabgraph.tracking.erasure import _erased
 from tabgraph.tracking.registry import Registry
 from tabgraph.tracking.removals import record_removal, removed_keys
 from tabgraph.tracking.runs import Run, recent_runs
@@ -76,6 +78,17 @@ def test_no_byte_of_a_key_is_left(prefect_server, given, table, name, cli, tmp_p
     cli("purge", name)
     assert files_with(KEY) == set()
     assert "but '***' is repeated" in cli("status", name).out
+
+
+@pytest.mark.parametrize("key", ["7", "O'Neil", "Zoë d'Arc", 'a "b"', "back\\slash", "-@é"])
+def test_a_quoted_key_is_erased_from_a_message_and_from_json(key):
+    def message(value):
+        return f"The champion's key 'id' must name 7 rows, but {value} is repeated."
+
+    removed = {"id": pl.Series("salt", salted(digest_text([key]), "salt"))}
+    before, after = message(repr(key)), message(f"{repr(key)[0]}***{repr(key)[0]}")
+    assert _erased(removed, before) == after
+    assert json.loads(_erased(removed, json.dumps({"message": before}))) == {"message": after}
 
 
 def test_a_removal_outlives_its_run(night, given, name, cli):
