@@ -43,6 +43,10 @@ def predict(
         bool, Option("--track", help="As a schedule does: add version and time, and monitor.")
     ] = False,
     version: options.ModelVersion = None,
+    interval: Annotated[
+        float | None,
+        Option(metavar="COVERAGE", help="Add `lower` and `upper`, which hold this share: 0.9."),
+    ] = None,
     unfamiliarity: Annotated[
         bool, Option("--unfamiliarity", help="Add each row's distance from the training rows.")
     ] = False,
@@ -58,6 +62,8 @@ def predict(
     from tabgraph.config.run import ScoringSettings
     from tabgraph.tracking.locating import model_folder
 
+    if interval is not None and not 0 < interval < 1:
+        raise InputError(f"--interval is between 0 and 1, such as 0.9, not {interval:g}.")
     settings, saved = options.reading_settings(config, assignments), model_folder(model, version)
     scoring = ScoringSettings(
         source=table,
@@ -70,6 +76,7 @@ def predict(
         overwrite=overwrite,
         escape_ids=escape_ids,
         accept_changes=accept_changes,
+        interval=interval,
     )
     if track:
         from tabgraph.tracking.scoring_run import score_and_track

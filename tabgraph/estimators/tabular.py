@@ -15,6 +15,7 @@ from tabgraph.config import Settings, make_settings
 from tabgraph.config.data import TaskKind
 from tabgraph.config.presets import Preset
 from tabgraph.data.metrics import chosen_classes
+from tabgraph.data.rows import Rows
 from tabgraph.estimators.explaining import Explaining
 from tabgraph.estimators.inputs import (
     WEIGHT,
@@ -27,6 +28,7 @@ from tabgraph.estimators.inputs import (
 from tabgraph.io.frames import array_names
 from tabgraph.members.table2graph.interactions import ColumnLinks
 from tabgraph.model.input_check import FEWEST_ROWS, check_inputs, sampled_positions
+from tabgraph.model.intervals import interval_levels, quantile_levels
 from tabgraph.model.model import Model
 from tabgraph.pipeline import plan
 from tabgraph.pipeline.steps import InProcess, Table
@@ -212,12 +214,15 @@ class TabGraphEstimator(Explaining, BaseEstimator):
         check_is_fitted(self)
         return prediction_table(X, self.model_.encoder.schema, type(self).__name__)
 
-    def _predictions(self, X: Any) -> np.ndarray:
+    def _rows(self, X: Any) -> Rows:
         frame = self._frame(X)
         if not self.accept_changes and len(frame) >= FEWEST_ROWS:
             sample = frame[sampled_positions(len(frame))]
             check_inputs(self.model_, sample, accept_with="set_params(accept_changes=True)")
-        rows = self.model_.encoder.encode_features(frame)
+        return self.model_.encoder.encode_features(frame)
+
+    def _predictions(self, X: Any) -> np.ndarray:
+        rows = self._rows(X)
         return self.model_.task.predictions(self.model_.outputs(rows))
 
     def _columns(self) -> ColumnLinks:
@@ -270,8 +275,17 @@ class TabGraphRegressor(RegressorMixin, TabGraphEstimator):
     task = "regression"
 
     def predict(self, X: Any) -> np.ndarray:
-        """The expected value for each row of X."""
+        """The expected value for each row of X, or with the objective "absolute" the median."""
         return self._predictions(X)[:, 0]
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """(rows, 2) lower and upper bounds, between which that share of true values falls."""
+        return self.predict_quantiles(X, interval_levels(coverage))
+
+    def predict_quantiles(self, X: Any, quantiles: Sequence[float] | np.ndarray) -> np.ndarray:
+        """(rows, quantiles) values, below which those shares of true values fall."""
+        levels, rows = quantile_levels(quantiles), self._rows(X)
+        return self.model_.quantiles(rows, levels)[1]
 
 
 def estimator_of(model: Model) -> TabGraphEstimator:

@@ -11,6 +11,7 @@ from tabgraph.data.rows import Rows
 from tabgraph.data.task import Task
 from tabgraph.files import load_arrays, read_json, save_arrays, write_json
 from tabgraph.model.comparison import Comparison
+from tabgraph.model.intervals import SHOWN_COVERAGES
 
 Split = Literal["valid", "test"]
 
@@ -28,6 +29,7 @@ class HeldOut:
     outputs: dict[str, np.ndarray]
     threshold: float | None = None
     metric: Metric | None = None  # what contenders are judged by, if not by the task's loss
+    bounds: np.ndarray | None = None  # (rows, `SHOWN_LEVELS`) quantiles; NaN for rows left out
 
     @property
     def measure(self) -> str:
@@ -69,6 +71,24 @@ class HeldOut:
             return self.compare(self.losses(rival))
         return Comparison.by(self.metric, self.predicted(), self.predicted(rival), self.rows.units)
 
+    def coverage(self, which: slice | np.ndarray = np.s_[:]) -> dict[str, float]:
+        """Each interval's share of true values and its mean width: `coverage_90`, `width_90`."""
+        if self.bounds is None or not (known := ~np.isnan(self.bounds[which, 0])).any():
+            return {}
+        rows, found = self.rows.without_features[which][known], {}
+        truth, bounds = self.task.decode(rows.target).to_numpy(), self.bounds[which][known].T
+        for asked, lower, upper in zip(SHOWN_COVERAGES, bounds[::2], bounds[1::2], strict=True):
+            measured = {"coverage": (lower <= truth) & (truth <= upper), "width": upper - lower}
+            for name, values in measured.items():
+                found[f"{name}_{100 * asked:.0f}"] = float(np.average(values, weights=rows.weight))
+        return found
+
+    @property
+    def about_intervals(self) -> str:
+        """A sentence on the 90% intervals, if there are any."""
+        held = self.coverage().get("coverage_90")
+        return "" if held is None else f"Its 90% intervals held {held:.1%} of the values."
+
     @property
     def about_threshold(self) -> str:
         """A sentence on the cut and what it gives, if there is one."""
@@ -84,6 +104,8 @@ class HeldOut:
     def save(self, folder: Path) -> None:
         self.rows.save(folder / "rows")
         save_arrays(folder / "outputs", self.outputs)
+        if self.bounds is not None:
+            np.save(folder / "bounds.npy", self.bounds)
         described = {"split": self.split, "threshold": self.threshold, "order": [*self.outputs]}
         write_json(folder / "held_out.json", described)
 
@@ -92,4 +114,5 @@ class HeldOut:
         described, saved = read_json(folder / "held_out.json"), load_arrays(folder / "outputs")
         outputs = {name: saved[name] for name in described["order"]}
         rows = Rows.load(folder / "rows")
-        return cls(described["split"], task, rows, outputs, described["threshold"], metric)
+        bounds = np.load(file) if (file := folder / "bounds.npy").exists() else None
+        return cls(described["split"], task, rows, outputs, described["threshold"], metric, bounds)

@@ -26,7 +26,9 @@ from tabgraph.members.neural.member import NeuralMember
 from tabgraph.members.registry import MEMBERS
 from tabgraph.members.table2graph.interactions import ColumnLinks
 from tabgraph.members.table2graph.member import Table2Graph
+from tabgraph.model.evidence import LEVEL, evidence
 from tabgraph.model.folder import loading, saving
+from tabgraph.model.intervals import FEWEST_ROWS, Intervals, interval_levels
 from tabgraph.model.predictor import Predictor
 from tabgraph.runtime.threads import Mapper, on_threads
 
@@ -53,6 +55,7 @@ class Model(Predictor):
     seen: np.ndarray  # the digests of the rows that it learned from or holds
     graph: RowGraph | None = None
     threshold: float | None = None
+    intervals: Intervals | None = None
 
     @property
     def task(self) -> Task:
@@ -83,13 +86,24 @@ class Model(Predictor):
 
     def parts(self, kind: type[M]) -> list[M]:
         """The members of this class, those inside a bag too."""
-        found = (m.parts if isinstance(m, Bag) else [m] for m in self.members.values())
-        return [part for parts in found for part in parts if isinstance(part, kind)]
+        return [
+            p for member in self.members.values() for p in _parts(member) if isinstance(p, kind)
+        ]
 
     def predict(self, frame: pl.DataFrame, *, unfamiliarity: bool = False) -> pl.DataFrame:
         """The task's columns, such as `prediction`, and the frame's id columns."""
+        return self.answer(frame, unfamiliarity=unfamiliarity)
+
+    def answer(
+        self, frame: pl.DataFrame, *, unfamiliarity: bool = False, interval: float | None = None
+    ) -> pl.DataFrame:
         rows = self.encoder.encode_features(frame)
-        columns = self.task.columns(self.outputs(rows), self.threshold)
+        if interval is None:
+            columns = self.task.columns(self.outputs(rows), self.threshold)
+        else:
+            outputs, bounds = self.quantiles(rows, interval_levels(interval))
+            columns = self.task.columns(outputs, self.threshold)
+            columns |= {"lower": pl.Series(bounds[:, 0]), "upper": pl.Series(bounds[:, 1])}
         if unfamiliarity:
             columns["unfamiliarity"] = pl.Series(self.unfamiliarity(rows))
         for name in self.schema.carried:
@@ -108,6 +122,27 @@ class Model(Predictor):
         return np.concatenate(
             [self.batch_outputs(Batch.of_new(rows[p], self.graph)) for p in parts]
         )
+
+    def quantiles(self, rows: Rows, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """New rows' outputs, and their (rows, levels) quantiles in the target's units."""
+        if self.task.classes:
+            raise InputError("Intervals are for numbers, and this model predicts classes.")
+        if not self.intervals:
+            raise InputError(
+                "This model has no intervals, as it is from an earlier tabgraph or held out under "
+                f"{FEWEST_ROWS} rows: train it again, with --force if its table is unchanged."
+            )
+        parts = []
+        for span in spans(len(rows), ROWS_AT_A_TIME):
+            batch = Batch.of_new(rows[span], self.graph)
+            heads = {
+                name: np.stack([part.predict(batch) for part in _parts(self.members[name])])
+                for name in self.blend.used
+            }
+            found = evidence(self.task, self.blend, heads, batch)
+            parts.append((found[:, [LEVEL]], self.intervals.quantiles(batch.rows, found, levels)))
+        outputs, quantiles = map(np.concatenate, zip(*parts, strict=True))
+        return outputs, quantiles
 
     def batch_outputs(self, batch: Batch) -> np.ndarray:
         heads = {name: self.members[name].predict(batch) for name in self.blend.used}
@@ -209,6 +244,8 @@ class Model(Predictor):
             for name, member in self.members.items():
                 (draft / "members" / name).mkdir(parents=True)
                 member.save(draft / "members" / name)
+            if self.intervals:
+                self.intervals.save(draft / "intervals")
             if self.graph:
                 self.graph.rows.save(draft / "rows")
                 self.graph.save(draft / "graph")
@@ -228,6 +265,7 @@ class Model(Predictor):
                 seen=load_array(folder / "seen.npy"),
                 graph=RowGraph.load(graph, Rows.load(folder / "rows")) if graph.exists() else None,
                 threshold=saved["threshold"],
+                intervals=Intervals.load(folder / "intervals", encoder.task),
             )
 
     def _row_graph(self, purpose: str) -> RowGraph:
@@ -241,6 +279,10 @@ class Model(Predictor):
                 "This model was trained with no key column, so it knows no row by key."
             )
         return digest_text(canonical_text(keys))
+
+
+def _parts(member: Member) -> tuple[Member, ...]:
+    return member.parts if isinstance(member, Bag) else (member,)
 
 
 def _timed_keys(rows: Rows) -> np.ndarray:

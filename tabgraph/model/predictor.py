@@ -7,6 +7,7 @@ from typing import ClassVar, Self
 import polars as pl
 
 from tabgraph.data.schema import Schema
+from tabgraph.errors import InputError
 
 
 class Predictor(ABC):
@@ -26,6 +27,14 @@ class Predictor(ABC):
     @abstractmethod
     def predict(self, frame: pl.DataFrame, *, unfamiliarity: bool = False) -> pl.DataFrame:
         """One row for each row of the frame, in order."""
+
+    def answer(
+        self, frame: pl.DataFrame, *, unfamiliarity: bool = False, interval: float | None = None
+    ) -> pl.DataFrame:
+        """The predictions and, given an interval's coverage, its `lower` and `upper`."""
+        if interval is not None:
+            raise InputError(f"A {self.family} model has no intervals.")
+        return self.predict(frame, unfamiliarity=unfamiliarity)
 
     def warm_up(self) -> pl.DataFrame | None:
         """Predict a row of gaps, which compiles what a first request would have to wait for.

@@ -14,8 +14,10 @@ from tabgraph.members.bag import Bag
 from tabgraph.members.base import Batch, Member, Training
 from tabgraph.members.table2graph.member import AUTO_COLUMNS
 from tabgraph.model.held_out import HeldOut
+from tabgraph.model.intervals import SHOWN_LEVELS
 from tabgraph.model.judging import chosen_metric
 from tabgraph.model.model import Model
+from tabgraph.pipeline.calibration import calibrate
 from tabgraph.pipeline.members import Judged
 from tabgraph.pipeline.steps import Result, Step, Work
 from tabgraph.pipeline.trained import flat
@@ -43,17 +45,21 @@ class Assemble(Step[TrainedModel]):
 
     def compute(self, work: Work) -> None:
         data, judged = self.data.value, self.judged.value
-        held_out = judged.held_out
-        work.summary.figures |= flat("valid", held_out.all_metrics())
         with threads_for(len(data.rows)):
-            model = self._model(work)
+            intervals, bounds = calibrate(data, judged)
+            held_out = replace(judged.held_out, bounds=bounds)
+            work.summary.figures |= _figures(held_out)
+            model = replace(self._model(work), intervals=intervals)
             if len(rows := data.test.sample(TESTED_ROWS)):
                 batch = Batch.of_new(rows, model.graph)
                 heads = {name: member.predict(batch) for name, member in model.members.items()}
                 outputs = {name: blend(heads, rows) for name, blend in judged.blends.items()}
                 outputs["constant"] = model.task.constant_outputs(data.learned, rows)
-                held_out = replace(held_out, split="test", rows=rows, outputs=outputs)
-                work.summary.figures |= flat("test", held_out.all_metrics())
+                bounds = model.quantiles(rows, SHOWN_LEVELS)[1] if intervals else None
+                held_out = replace(
+                    held_out, split="test", rows=rows, outputs=outputs, bounds=bounds
+                )
+                work.summary.figures |= _figures(held_out)
         if self.settings.model == "auto" and not model.column_links:
             work.summary.notes.append(f"Table2Graph was left out: over {AUTO_COLUMNS} columns.")
         if links := model.column_links:
@@ -72,7 +78,7 @@ class Assemble(Step[TrainedModel]):
 
     def _model(self, work: Work) -> Model:
         data, judged = self.data.value, self.judged.value
-        rows, graph = data.learned, judged.graph
+        rows, graph = data.learned, judged.graphs.common() if judged.graphs else None
         if graph and len(rows) > len(graph.rows):
             graph = graph.over(rows, self.settings, work.folder / "graph", work.mapper)
         members = {}
@@ -96,6 +102,10 @@ class Assemble(Step[TrainedModel]):
             graph=graph,
             threshold=judged.held_out.threshold,
         )
+
+
+def _figures(held_out: HeldOut) -> dict[str, float]:
+    return flat(held_out.split, held_out.all_metrics() | {"interval": held_out.coverage()})
 
 
 def _taught_every_row(parts: list[Member], training: Training, earlier: Rows) -> Member:

@@ -89,6 +89,6 @@ def _night(past: Table, following: pl.DataFrame, settings: Settings) -> Night:
     task, learned = trained.model.task, trained.data.learned
     outputs = {"model": outputs["model"], "trees": outputs["trees"]}
     outputs["constant"] = task.constant_outputs(learned, rows)
-    held_out = replace(trained.held_out, split="test", rows=rows, outputs=outputs)
+    held_out = replace(trained.held_out, split="test", rows=rows, outputs=outputs, bounds=None)
     span = trained.model.encoder.time_span(trained.model.schema.times(following))
     return Night(len(learned.labelled), span, held_out)

@@ -132,7 +132,8 @@ class Judged:
     """The members' predictions for the folds that they held out, and the blends fitted on those."""
 
     members: dict[str, Fitted]
-    graph: RowGraph | None
+    folds: tuple[int, ...]
+    graphs: Graphs | None
     blends: dict[str, Blend]  # of all the members as "blend", and of each alone by its name
     held_out: HeldOut
 
@@ -176,7 +177,8 @@ class FitBlend(Step[Judged]):
             blends[name] = Blend({member: weights[member] for member in own})
         return Judged(
             {name: result.value for name, result in self.members.items()},
-            self.graphs.value.common() if self.graphs else None,
+            self.folds,
+            self.graphs.value if self.graphs else None,
             blends,
             HeldOut.load(
                 folder / "held_out", self.data.value.encoder.task, chosen_metric(self.settings)

@@ -72,7 +72,12 @@ class TrainedModel(Trained):
         titles |= {name: f"{name} ({share:.0%})" for name, share in self.model.blend.shares.items()}
         metrics = {titles[name]: own for name, own in self.held_out.all_metrics().items()}
         rows = f"The scores are from {self.scored_rows}. In brackets is each member's weight."
-        lines = rows, self.about_fitting, self.held_out.about_threshold
+        lines = (
+            rows,
+            self.about_fitting,
+            self.held_out.about_threshold,
+            self.held_out.about_intervals,
+        )
         return Scores("Held-out rows", "\n".join(filter(None, lines)), metrics)
 
     @cached_property

@@ -10,6 +10,7 @@ from tabgraph.data.rows import Rows
 from tabgraph.errors import InputError
 from tabgraph.io.selecting import chunks
 from tabgraph.model.held_out import HeldOut
+from tabgraph.model.intervals import SHOWN_LEVELS
 from tabgraph.model.judging import chosen_metric
 from tabgraph.model.learned import learned_from
 from tabgraph.model.model import Model
@@ -64,9 +65,13 @@ def evaluate_tabular(model: Model, table: pl.LazyFrame) -> Evaluation:
     if not labelled:
         raise InputError(f"No row has a value of {name!r} that the model knows.")
     rows = Rows(**{f: np.concatenate([vars(p)[f] for p in labelled]) for f in vars(labelled[0])})
-    ours, guess = model.outputs(rows), task.constant_outputs(rows, rows)
-    outputs = {"blend": ours, "constant": guess}
-    scored = HeldOut("test", task, rows, outputs, model.threshold, chosen_metric(model.settings))
+    ours, bounds = (
+        model.quantiles(rows, SHOWN_LEVELS) if model.intervals else (model.outputs(rows), None)
+    )
+    outputs = {"blend": ours, "constant": task.constant_outputs(rows, rows)}
+    scored = HeldOut(
+        "test", task, rows, outputs, model.threshold, chosen_metric(model.settings), bounds
+    )
     learned = learned_from(model, rows)
 
     board = Scoreboard.measure(scored.metrics, [*outputs], rows.units)
@@ -74,9 +79,14 @@ def evaluate_tabular(model: Model, table: pl.LazyFrame) -> Evaluation:
     if not scored.metric:
         compared = compared.with_ranking(task.means(ours), task.vectors(rows.target), task.classes)
     caption = "± is a 95% interval for the choice of rows, and the best is bold."
+
+    def measured(which: slice | np.ndarray) -> dict[str, float]:
+        held = {name: v for name, v in scored.coverage(which).items() if name.endswith("_90")}
+        return scored.metrics("blend", which) | held
+
     return Evaluation(
-        metrics=board.values["blend"],
-        unseen=scored.metrics("blend", ~learned) if 0 < learned.sum() < len(rows) else {},
+        metrics=measured(np.s_[:]),
+        unseen=measured(~learned) if 0 < learned.sum() < len(rows) else {},
         rows=len(rows),
         learned=int(learned.sum()),
         left_out=sum(map(len, parts)) - len(rows),

@@ -7,6 +7,7 @@ from tabgraph.data.metrics import chosen_classes
 from tabgraph.data.rows import subset
 from tabgraph.model.held_out import HeldOut
 from tabgraph.model.model import Model
+from tabgraph.report.coverage import coverage_panel
 from tabgraph.report.figures import HeatMap, Panel, Table
 from tabgraph.report.plots import GREY, Plot, Series, histogram
 from tabgraph.report.wording import cell, number, percent
@@ -21,7 +22,10 @@ def mistake_panels(model: Model, held_out: HeldOut) -> list[Panel]:
     rows, outputs = held_out.rows, model.task.predictions(held_out.outputs["blend"])
     if not model.task.classes:
         values = model.task.decode(rows.target).to_numpy()
-        return _residuals(values, outputs[:, 0], model.encoder.target.name)
+        return [
+            *_residuals(values, outputs[:, 0], model.task.target.name),
+            coverage_panel(held_out),
+        ]
     names = [cell(label) for label in model.encoder.target.labels]
     truth, chosen = rows.target.astype(int), chosen_classes(outputs, model.threshold)
     counts = np.zeros((len(names), len(names)), int)

@@ -30,10 +30,14 @@ class Production:
     loss: float
     expected: float | None
     coverage: float | None
+    expected_coverage: float | None
 
     def __str__(self) -> str:
         expected = "" if self.expected is None else f" (expected {self.expected:.4g})"
         held = "" if self.coverage is None else f"; its intervals held {self.coverage:.1%}"
+        held += (
+            "" if self.expected_coverage is None else f" (expected {self.expected_coverage:.1%})"
+        )
         found = f"{self.measure} {self.loss:.4g}{expected} on {self.rows:,} labelled rows"
         return f"version {self.version}: {found}{held}"
 
@@ -48,6 +52,7 @@ def in_production(name: str, count: int) -> list[Production]:
             loss=run.data.metrics["production_loss"],
             expected=run.data.metrics.get("expected_loss"),
             coverage=run.data.metrics.get("production_coverage"),
+            expected_coverage=run.data.metrics.get("expected_coverage"),
         )
         for run in recent_runs(name, "metrics.production_rows > 0", count)
     ]
@@ -100,7 +105,8 @@ def _labelled(name: str, table: Snapshot) -> Iterator[tuple[entities.Run, str, p
             if (columns := (kept.key, kept.time, kept.task.target.name)) not in labels:
                 labels[columns] = kept.labels(table)
             if (known := labels[columns]) is not None:
-                losses.append(kept.losses(known).with_columns(batch=batch))
+                asked = pl.lit(run.data.metrics.get("expected_coverage"), pl.Float64)
+                losses.append(kept.losses(known).with_columns(batch=batch, asked=asked))
         if any(map(len, losses)):
             rows = pl.concat(losses).unique(
                 ["match", "label_time"], keep="first", maintain_order=True
@@ -115,6 +121,7 @@ def _log(scoring: entities.Run, measure: str, rows: pl.DataFrame) -> None:
         "production_loss": rows["loss"].to_numpy().mean(),
         "production_rows": len(rows),
         "production_coverage": rows["covered"].mean(),
+        "expected_coverage": rows["asked"].mean(),
         "expected_loss": scoring.data.metrics.get("expected_loss"),
     }
     known = {name: value for name, value in metrics.items() if value is not None}

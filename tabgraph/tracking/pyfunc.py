@@ -32,10 +32,14 @@ class Served:
             raise MlflowException.invalid_parameter_value(str(error)) from None
 
     def answers(
-        self, rows: pl.DataFrame, explain: bool = False, unfamiliarity: bool = False
+        self,
+        rows: pl.DataFrame,
+        explain: bool = False,
+        unfamiliarity: bool = False,
+        interval: float = 0.0,
     ) -> pl.DataFrame:
-        """The predictions, with the columns that a request's flags ask for."""
-        answers = self.model.predict(rows, unfamiliarity=unfamiliarity)
+        """The predictions, with the columns that a request asks for. An interval of 0 is none."""
+        answers = self.model.answer(rows, unfamiliarity=unfamiliarity, interval=interval or None)
         if not (explain and isinstance(self.model, Model)):
             return answers
         # Only the server's owner can choose to show training rows, never a request.

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -99,8 +100,9 @@ def scored(
         require(rows.collect_schema().names(), named, "to be written with the scores")
         count, partitions = _partition(rows, folder)
         _check(model, rows, count, scoring)
+        options = {"unfamiliarity": unfamiliarity, "interval": scoring.interval}
         if partitions == 1:
-            _score(model, folder, unfamiliarity, 0)
+            _score(model, folder, options, 0)
         else:
             from tabgraph.runtime.cluster import dask_mapper
 
@@ -110,7 +112,7 @@ def scored(
                 dask_mapper(settings.scheduler, shared) as mapper,
                 shown_progress("predict") as show,
             ):
-                done = mapper(partial(_score_on_worker, folder, unfamiliarity), range(partitions))
+                done = mapper(partial(_score_on_worker, folder, options), range(partitions))
                 for number, _ in enumerate(done, 1):
                     show("predict", number / partitions)
             _loaded.cache_clear()
@@ -138,14 +140,14 @@ def _partition(rows: pl.LazyFrame, folder: Path) -> tuple[int, int]:
     return count, number + 1
 
 
-def _score(model: Predictor, folder: Path, unfamiliarity: bool, number: int) -> None:
-    scores = model.predict(_read(folder, "rows", number), unfamiliarity=unfamiliarity)
+def _score(model: Predictor, folder: Path, options: dict[str, Any], number: int) -> None:
+    scores = model.answer(_read(folder, "rows", number), **options)
     with atomic(_file(folder, "scored", number)) as draft:
         scores.write_ipc(draft)
 
 
-def _score_on_worker(folder: Path, unfamiliarity: bool, number: int) -> None:
-    _score(_loaded(folder / "model"), folder, unfamiliarity, number)
+def _score_on_worker(folder: Path, options: dict[str, Any], number: int) -> None:
+    _score(_loaded(folder / "model"), folder, options, number)
 
 
 def _file(folder: Path, kind: str, number: int) -> Path:

@@ -55,6 +55,8 @@ def _watch(monitor: Monitor, version: Version, batch: Scored) -> None:
     batches = _batches_to_keep(monitor, scoring)
     version.log_as_input(run)
     run.log_metrics(expectation(version))
+    if scoring.interval:
+        run.log_metrics({"expected_coverage": scoring.interval})
     monitor.check_source(batch.content)
     if batch.count:
         positions = subset(np.arange(batch.count), kept.KEPT_ROWS)
