@@ -37,7 +37,9 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("name", ["python", "explanations", "recommendation", "architecture"])
+@pytest.mark.parametrize(
+    "name", ["python", "targets", "explanations", "recommendation", "architecture"]
+)
 def test_the_examples_run(name):
     run_python(name)
 

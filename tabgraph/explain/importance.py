@@ -46,8 +46,12 @@ def column_importance(
     before = model.batch_outputs(masked_batch(model, rows, stored))
     measured = np.zeros((len(encoder.schema.columns), 3))
     measured[encoder.used_columns] = np.nan
-    for column in columns:
-        after = swapped_outputs(model, rows[own], stored[own], rows[other], column[None])[0]
+    exposures = [i for i, column in enumerate(encoder.schema.columns) if column.role == "exposure"]
+    for column in np.append(columns, exposures).astype(int):
+        if column in exposures:  # It is no feature, and multiplies the prediction.
+            after = before[own] + (rows.offset[other] - rows.offset[own])[:, None]
+        else:
+            after = swapped_outputs(model, rows[own], stored[own], rows[other], column[None])[0]
         moved = abs(task.predictions(after) - task.predictions(before[own])).sum(1).mean()
         measured[column, 0] = moved / 2 if task.classes else moved
         if labelled:

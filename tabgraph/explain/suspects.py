@@ -11,6 +11,7 @@ from tabgraph.errors import InputError
 from tabgraph.explain.masking import masked_batch, stored_positions
 from tabgraph.members.base import Batch
 from tabgraph.model.model import Model
+from tabgraph.model.neighbours import neighbour_labels
 
 # A network can learn a wrong label by heart. The neighbours' vote never sees the row's own label.
 VOTE_SHARE = 0.25
@@ -75,7 +76,7 @@ def _ranked(model: Model, batches: Iterable[Batch]) -> pl.DataFrame:
 
 def _judged_labels(model: Model, batch: Batch) -> dict[str, np.ndarray | pl.Series]:
     """`suspicion` is the probability of any label but the row's own."""
-    belief, (theirs, shares) = model.batch_predictions(batch), _neighbours(batch)
+    belief, (theirs, shares) = model.batch_predictions(batch), neighbour_labels(batch)
     every, own = np.arange(len(belief)), batch.rows.target.astype(int)
     vote, linked = np.zeros_like(belief), shares.any(1)
     np.add.at(vote, (every[:, None], theirs.astype(int)), shares)
@@ -91,7 +92,7 @@ def _judged_values(model: Model, batch: Batch) -> dict[str, np.ndarray | pl.Seri
     """`suspicion` is the gap to the likely value, over the spread that is usual near the row."""
     belief, (theirs, shares) = (
         model.task.means(model.batch_outputs(batch))[:, 0],
-        _neighbours(batch),
+        neighbour_labels(batch),
     )
     vote, linked = (shares * theirs).sum(1), shares.any(1)
     belief += VOTE_SHARE * linked * (vote - belief)
@@ -102,12 +103,3 @@ def _judged_values(model: Model, batch: Batch) -> dict[str, np.ndarray | pl.Seri
         "suspicion": abs(batch.rows.target - belief) / spread,
         "neighbours_mean": model.task.decode(np.where(linked, vote, np.nan)),
     }
-
-
-def _neighbours(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-    """(rows, edges) labels, and shares that add up to 1, or to 0 with no labelled neighbour."""
-    if not (batch.links and batch.graph):
-        return np.empty((len(batch.rows), 0)), np.empty((len(batch.rows), 0))
-    theirs = batch.graph.rows.target[batch.links.ids]
-    weights = batch.links.weights.astype(float) * ~np.isnan(theirs)
-    return np.nan_to_num(theirs), weights / weights.sum(1, keepdims=True).clip(1e-300)

@@ -10,14 +10,15 @@ import torch
 from tabgraph.data.task import Task
 from tabgraph.members.base import Batch
 from tabgraph.members.blend import Blend, Heads
+from tabgraph.model.neighbours import neighbour_labels
 
 LEVEL, DISAGREEMENT, SIGNED = 0, 2, 2  # columns of the evidence; those from SIGNED on are sizes
 PIECES = 3
 MOST_NUMBERS, MOST_CATEGORIES = 24, 40
-FEATURE_PENALTY = 5.0  # against that of a term of the evidence
+LEVEL_PENALTY, FEATURE_PENALTY = 0.1, 5.0  # against that of another term of the evidence
 
 
-def pooled(task: Task, heads: Heads) -> Heads:
+def _pooled(task: Task, heads: Heads) -> Heads:
     """Average each member's (parts, rows, heads, outputs) as its bag does."""
     return {
         name: own[0] if len(own) == 1 else task.pool(torch.from_numpy(own)).numpy()
@@ -31,8 +32,8 @@ def evidence(task: Task, blend: Blend, heads: Heads, batch: Batch) -> np.ndarray
     Each member's `heads` are (parts, rows, heads, outputs). A held-out row has one part's heads, so
     a new row's disagreement is taken in each part, and not between their calmer averages.
     """
-    rows, links, graph = batch
-    outputs = blend(pooled(task, heads), rows)
+    rows, links, _ = batch
+    outputs = blend(_pooled(task, heads), rows)
     means, weights = task.means(outputs), np.hstack([blend.weights[name] for name in blend.used])
     disagreements = []
     for part in range(max(len(heads[name]) for name in blend.used)):
@@ -41,11 +42,8 @@ def evidence(task: Task, blend: Blend, heads: Heads, batch: Batch) -> np.ndarray
         squares = np.square(each - task.means(blend(own, rows)))
         disagreements.append(np.sqrt(squares @ (weights / (weights.sum() or 1) + 1 / len(weights))))
     found = [outputs[:, 0], rows.offset, np.mean(disagreements, 0)]
-    if links and graph:
-        exposures = np.exp(graph.rows.offset[links.ids] - rows.offset[:, None].astype(float))
-        theirs = graph.rows.target[links.ids] / exposures
-        shares = np.where(np.isnan(theirs), 0, links.weights * exposures)
-        shares /= shares.sum(1, keepdims=True).clip(1e-300)
+    if links:
+        theirs, shares = neighbour_labels(batch)
         gaps = np.where(shares > 0, theirs - means, 0)
         lean = (shares * gaps).sum(1)
         distances = np.where(np.isfinite(links.distances), links.distances, 0)
@@ -112,6 +110,7 @@ class Terms:
     def penalties(self) -> np.ndarray:
         """How hard each term's coefficient is pulled to zero."""
         ramps = np.where(self.ramps[:, 0] < SIGNED + len(self.floors), 1, FEATURE_PENALTY)
+        ramps[:1] = np.where(self.ramps[:1, 0] == LEVEL, LEVEL_PENALTY, ramps[:1])
         return np.concatenate([[1e-6], ramps, np.full(len(self.categories), FEATURE_PENALTY)])
 
     def stretch(self, found: np.ndarray) -> np.ndarray:

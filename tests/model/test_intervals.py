@@ -1,6 +1,7 @@
 """Quantiles, against the distributions that the tables are drawn from."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -129,6 +130,15 @@ def test_a_level_outside_0_to_1_is_refused(model, level):
     for ask in (model.predict_interval, model.predict_quantiles):
         with pytest.raises(InputError, match="between 0 and 1"):
             ask(NEW[:1], level)
+
+
+def test_a_model_without_them_says_how_to_go_on(model):
+    with pytest.raises(InputError, match="train it again"):
+        replace(model.model_, intervals=None).answer(NEW[:1], interval=0.9)
+    with pytest.raises(InputError, match="predicts classes"):
+        tabgraph.TabGraphClassifier("ridge").fit(X, X["a"].alias("y") > 0.5).model_.answer(
+            X, interval=0.9
+        )
 
 
 def test_the_commands_write_and_measure_them(model, cli, tmp_path):
