@@ -11,7 +11,7 @@ from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_se
 
 from tabgraph.runtime.environment import home
 from tabgraph.runtime.locks import is_locked, locked
-from tabgraph.runtime.tether import LOOPBACK, OWNERS_ONLY, free_port, tethered
+from tabgraph.runtime.tether import LOOPBACK, OWNERS_ONLY, reserved_port, tethered
 
 _USUAL_PORT = 4200
 
@@ -34,7 +34,9 @@ def prefect_api(
     with ExitStack() as stack:
         # Two servers must not create the same database at once.
         with locked(home() / "prefect" / "starting"):
-            url = running_api() or stack.enter_context(_own_server(lasting, meanwhile))
+            if not (url := running_api()):
+                port = stack.enter_context(reserved_port(_USUAL_PORT if lasting else 0))
+                url = stack.enter_context(_own_server(port, lasting, meanwhile))
         stack.enter_context(temporary_settings({PREFECT_API_URL: url}))
         stack.callback(APILogWorker.drain_all, timeout=10)
         stack.callback(EventsWorker.drain_all, timeout=10)
@@ -44,9 +46,8 @@ def prefect_api(
 
 
 @contextmanager
-def _own_server(lasting: bool, meanwhile: Callable[[], object]) -> Iterator[str]:
+def _own_server(port: int, lasting: bool, meanwhile: Callable[[], object]) -> Iterator[str]:
     folder = home() / "prefect"
-    port = free_port(_USUAL_PORT if lasting else 0)
     origin = f"http://{LOOPBACK}:{port}"
     url = f"{origin}/api"
     environment = {

@@ -75,6 +75,20 @@ def free_port(preferred: int = 0) -> int:
         return int(probe.getsockname()[1])
 
 
+@contextmanager
+def reserved_port(preferred: int) -> Iterator[int]:
+    """A free port that no other command takes while this one's server is still starting.
+
+    Otherwise that command would go on to use this server. The UDP port of that number is the mark.
+    """
+    with socket.socket(type=socket.SOCK_DGRAM) as mark:
+        try:
+            mark.bind((LOOPBACK, port := free_port(preferred)))
+        except OSError:
+            mark.bind((LOOPBACK, port := free_port()))
+        yield port
+
+
 def _end_with_parent() -> None:
     os.read(0, 1)
     os.killpg(0, signal.SIGTERM)

@@ -11,6 +11,8 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
+from tabgraph.runtime.tether import free_port, reserved_port
+
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 
 
@@ -100,6 +102,11 @@ def test_the_ui_serves_the_store_and_dies_with_its_command(alone, spawn, eventua
         assert os.geteuid() or turns_others_away(url)
         process.kill()
         eventually(lambda: not processes_of(alone))
+
+
+def test_servers_that_start_together_get_different_ports():
+    with reserved_port(free_port()) as first, reserved_port(first) as second:
+        assert first != second
 
 
 def test_help_imports_no_heavy_library(spawn):
