@@ -124,7 +124,7 @@ def test_one_hot_columns_in_a_pipeline():
         OneHotEncoder(handle_unknown="ignore"), tabgraph.TabGraphRegressor(**QUICK)
     )
     pipeline.fit(codes[:1_800], y[:1_800])
-    assert pipeline.score(codes[1_800:], y[1_800:]) > 0.85
+    assert pipeline.score(codes[1_800:], y[1_800:]) > 0.9
     matrix, model = pipeline[0].transform(codes[:5]), pipeline[1]
     assert model.n_features_in_ == matrix.shape[1] > 256
     assert_allclose(model.predict(matrix.toarray()), model.predict(matrix))

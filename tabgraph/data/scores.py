@@ -13,8 +13,10 @@ import torch
 
 from tabgraph.data.dataset import Dataset
 from tabgraph.data.embedding import Embedding, affordable_rows, linear
+from tabgraph.data.encode import Encoder
 from tabgraph.data.rows import Rows
 from tabgraph.data.task import Task
+from tabgraph.data.vocabulary import FEW_LEVELS
 
 PARTS = 4
 MOST_SCORES = 12
@@ -22,6 +24,7 @@ MOST_COEFFICIENTS = 300_000
 PENALTIES = 4.0 ** np.arange(4, -4, -1)
 STEPS = 40
 PRIOR_ROWS = 4.0
+ROWS_FOR_A_FEATURE = 20
 
 
 @dataclass(frozen=True)
@@ -44,10 +47,12 @@ class Scorer:
         matrix = embedding.matrix(cells.gather(chosen))
 
         def problem(rows: Rows) -> LinearFit:
-            rows = rows.without_features[rows.labelled]
-            rows = rows[np.isin(rows.position, chosen)]
+            rows = rows[rows.labelled[np.isin(rows.position[rows.labelled], chosen)]]
+            start = _baseline(sample.encoder, rows, embedding.column.name)
             own = matrix[np.searchsorted(chosen, rows.position)]
-            return LinearFit(task, own, rows, embedding.column.kind != "vector")
+            return LinearFit(
+                task, own, rows.without_features, start, embedding.column.kind != "vector"
+            )
 
         trained = [sample.learned, *(sample.fold(1 + fold).train for fold in range(folds))]
         penalty = problem(trained[min(folds, 1)]).best_penalty()
@@ -74,11 +79,12 @@ class LinearFit:
     task: Task
     matrix: Any
     rows: Rows
-    emphasised: bool
+    start: np.ndarray  # (rows, outputs), which it adds to
+    emphasised: bool = False
 
     def without(self, part: int) -> Self:
         kept = _parts(self.rows) != part
-        return replace(self, matrix=self.matrix[kept], rows=self.rows[kept])
+        return replace(self, matrix=self.matrix[kept], rows=self.rows[kept], start=self.start[kept])
 
     def best_penalty(self) -> float:
         """Lower it until the loss on one held-out part rises."""
@@ -86,7 +92,7 @@ class LinearFit:
         if not (tested.any() and len(train.rows)):
             return 1.0
         matrix, rows, codes = self.matrix[tested], self.rows[tested], _codes(self.task)
-        start, losses = self.task.constant_outputs(train.rows, rows), [np.inf]
+        start, losses = self.start[tested], [np.inf]
         for penalty in PENALTIES:
             outputs = start + linear(matrix, train.solve(penalty)) @ codes
             losses.append(float(self.task.row_losses(outputs, rows.target) @ rows.weight))
@@ -102,7 +108,7 @@ class LinearFit:
         zeros = np.zeros((matrix.shape[1] + 1, len(codes)), np.float32)
         if not len(rows):
             return zeros
-        start, targets = task.constant_outputs(rows, rows), torch.tensor(rows.target)
+        start, targets = self.start, torch.tensor(rows.target)
         weights = torch.tensor(rows.weight / rows.weight.mean())
         emphasis = np.append(self._emphasis(), 1)[:, None]
 
@@ -129,12 +135,31 @@ class LinearFit:
             return np.ones(self.matrix.shape[1])
         rates, present = self.rows.rates, self.matrix.sign().T
         weights = rates.weight / rates.weight.mean()
-        truth = self.task.vectors(rates.target) * weights[:, None]
-        mean, counts = truth.mean(0), present @ weights
-        means = (present @ truth + PRIOR_ROWS * mean) / (counts[:, None] + PRIOR_ROWS)
-        each, usual = (self.task.link(torch.tensor(a), 1e-3).numpy() for a in (means, mean))
-        shift = np.linalg.norm(each - usual, axis=1)
+        truth = self.task.vectors(rates.target)
+        mean, counts = np.average(truth, 0, weights), present @ weights
+
+        def of_each_term(means: np.ndarray) -> np.ndarray:
+            sums = present @ (means * weights[:, None]) + PRIOR_ROWS * mean
+            return self.task.link(torch.tensor(sums / (counts[:, None] + PRIOR_ROWS)), 1e-3).numpy()
+
+        expected = self.task.means(self.start - self.rows.offset[:, None])
+        shift = np.linalg.norm(of_each_term(truth) - of_each_term(expected), axis=1)
         return np.sqrt(shift / (np.average(shift, weights=counts + 1e-9) + 1e-9))
+
+
+def _baseline(encoder: Encoder, rows: Rows, name: str) -> np.ndarray:
+    """A linear model's outputs from the other columns, whose effects would be noise to a score."""
+    task, levels = encoder.task, encoder.vocabulary.levels
+    if not len(rows):
+        return np.empty((0, task.outputs))
+    own = encoder.column_names.index(name)
+    few = np.flatnonzero((levels <= FEW_LEVELS + 1) & (encoder.code_columns != own))
+    numbers = rows.numbers[:, encoder.number_columns != own]
+    features = np.hstack([numbers, *(rows.codes[:, [i]] == np.arange(levels[i]) for i in few)])
+    start = task.constant_outputs(rows, rows)
+    if features.shape[1] * ROWS_FOR_A_FEATURE > len(rows):
+        return start
+    return start + linear(features, LinearFit(task, features, rows, start).solve(1)) @ _codes(task)
 
 
 def _codes(task: Task) -> np.ndarray:

@@ -79,7 +79,7 @@ def test_the_linear_model_is_scikit_learns(ingest):
     data = ingest({"v": TOKENS / 60, "y": TOKENS[:, 0] + TOKENS[:, 1] > 2 * TOKENS[:, 2]})
     rows = data.learned
     matrix = data.encoder.embeddings[0].matrix(pl.Series(TOKENS[rows.position] / 60))
-    found = scores.LinearFit(data.encoder.task, matrix, rows, emphasised=False).solve(0.5)
+    found = scores.LinearFit(data.encoder.task, matrix, rows, np.zeros((N, 2))).solve(0.5)
     expected = LogisticRegression(C=2).fit(matrix, rows.target).coef_[0]
     assert_allclose(found[:-1, 0], expected, atol=0.15)
 
@@ -97,6 +97,13 @@ def test_any_task_gets_scores(ingest, y, objective, width):
     found, truth = scores_of(data, data.rows), HAS_TOKEN[data.rows.position]
     assert found.shape[1] == width
     assert LogisticRegression(C=100).fit(found, truth).score(found, truth) > 0.85
+
+
+def test_a_strong_column_does_not_drown_a_score(ingest):
+    x = np.random.default_rng(2).uniform(-2, 2, N)
+    data = ingest({"text": TEXTS, "x": x, "y": HAS_TOKEN + 10 * x})
+    valid = data.fold().valid
+    assert roc_auc_score(HAS_TOKEN[valid.position], scores_of(data, valid)[:, 0]) > 0.9
 
 
 def test_the_papers_preset_makes_no_feature_from_labels(ingest):
