@@ -14,6 +14,7 @@ import torch
 from tabgraph.data.dataset import Dataset
 from tabgraph.data.embedding import Embedding, affordable_rows, linear
 from tabgraph.data.encode import Encoder
+from tabgraph.data.objectives import Absolute
 from tabgraph.data.rows import Rows
 from tabgraph.data.task import Task
 from tabgraph.data.vocabulary import FEW_LEVELS
@@ -38,6 +39,7 @@ class Scorer:
     def fit(cls, embedding: Embedding, cells: pl.Series, sample: Dataset, folds: int) -> Self:
         """`sample.rows.position` says which of the cells each row has."""
         task = sample.encoder.task
+        task = _Huber(**dict(task)) if isinstance(task, Absolute) else task
         if not embedding.column.size:
             most = max(MOST_COEFFICIENTS // len(_codes(task)), len(embedding.components))
             embedding = replace(
@@ -48,7 +50,7 @@ class Scorer:
 
         def problem(rows: Rows) -> LinearFit:
             rows = rows[rows.labelled[np.isin(rows.position[rows.labelled], chosen)]]
-            start = _baseline(sample.encoder, rows, embedding.column.name)
+            start = _baseline(task, sample.encoder, rows, embedding.column.name)
             own = matrix[np.searchsorted(chosen, rows.position)]
             return LinearFit(
                 task, own, rows.without_features, start, embedding.column.kind != "vector"
@@ -147,9 +149,16 @@ class LinearFit:
         return np.sqrt(shift / (np.average(shift, weights=counts + 1e-9) + 1e-9))
 
 
-def _baseline(encoder: Encoder, rows: Rows, name: str) -> np.ndarray:
+class _Huber(Absolute):
+    """Absolute error with its corner rounded, at which L-BFGS would stall."""
+
+    def losses(self, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        return ((outputs[..., 0] - targets).square() + 0.25).sqrt()
+
+
+def _baseline(task: Task, encoder: Encoder, rows: Rows, name: str) -> np.ndarray:
     """A linear model's outputs from the other columns, whose effects would be noise to a score."""
-    task, levels = encoder.task, encoder.vocabulary.levels
+    levels = encoder.vocabulary.levels
     if not len(rows):
         return np.empty((0, task.outputs))
     own = encoder.column_names.index(name)
