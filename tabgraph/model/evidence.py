@@ -62,7 +62,7 @@ def evidence(task: Task, blend: Blend, heads: Heads, batch: Batch) -> np.ndarray
 
 @dataclass(frozen=True)
 class Terms:
-    """Piecewise linear terms of the evidence and of some features. No label goes into them."""
+    """Piecewise linear terms of the evidence and of some features."""
 
     floors: np.ndarray  # under each size, so that its logarithm is finite
     numbers: np.ndarray  # the encoded numbers that are used

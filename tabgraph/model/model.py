@@ -42,7 +42,7 @@ class Model(Predictor):
     """A blend of members, with the encoder and the row graph that they share."""
 
     family = "tabular"
-    options = ("explain", "unfamiliarity")
+    options: ClassVar = {"explain": False, "unfamiliarity": False, "interval": 0.0}
     saved_settings: ClassVar[set[str]] = set(Settings.model_fields) - {
         *RunSettings.model_fields,
         *("device", "time_limit", "recommender"),

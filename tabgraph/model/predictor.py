@@ -12,7 +12,7 @@ from tabgraph.errors import InputError
 
 class Predictor(ABC):
     family: ClassVar[str]  # its name in `FAMILIES`, and in its saved folder
-    options: ClassVar[tuple[str, ...]] = ()  # the flags that a request may set
+    options: ClassVar[dict[str, bool | float]] = {}  # what a request may set, and the defaults
 
     @property
     @abstractmethod

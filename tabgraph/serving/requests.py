@@ -24,7 +24,7 @@ _PARQUET = "application/vnd.apache.parquet"
 @dataclass(frozen=True)
 class Request:
     rows: pl.DataFrame  # only the columns that the model reads, under its names for them
-    options: frozenset[str] = frozenset()
+    options: dict[str, Any]  # those of the model's that are set
 
 
 def read_request(body: bytes, content_type: str, model: Predictor, max_rows: int) -> Request:
@@ -56,9 +56,13 @@ def read_request(body: bytes, content_type: str, model: Predictor, max_rows: int
     listed = {c.name for c in model.schema.columns if c.kind in ("tags", "vector")}
     if nested := [n for n, column in used.items() if column.dtype.is_nested() and n not in listed]:
         raise InputError(f"Column {nested[0]!r} must hold one value a row.")
-    if any(not isinstance(params.get(name, False), bool) for name in model.options):
-        raise InputError(f"In 'params', each of {', '.join(model.options)} is true or false.")
-    return Request(pl.DataFrame(used), frozenset(filter(params.get, model.options)))
+    for name, default in model.options.items():
+        is_flag, given = isinstance(default, bool), params.get(name, default)
+        if type(given) not in ((bool,) if is_flag else (int, float)):
+            raise InputError(
+                f"In 'params', {name} is {'true or false' if is_flag else 'a number'}."
+            )
+    return Request(pl.DataFrame(used), {n: params[n] for n in model.options if params.get(n)})
 
 
 def _json_columns(body: bytes, wanted: list[str]) -> tuple[dict[str, Any], Mapping[str, Any]]:

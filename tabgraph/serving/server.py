@@ -57,8 +57,9 @@ class Server:
             read_request(*given) if is_quick else await asyncio.to_thread(read_request, *given)
         )
         if request.options or len(request.rows) > _SMALL_ROWS:
-            options = dict.fromkeys(request.options, True)
-            answers = await asyncio.to_thread(Served(loaded.model).answers, request.rows, **options)
+            answers = await asyncio.to_thread(
+                Served(loaded.model).answers, request.rows, **request.options
+            )
         else:
             answers = await self._batcher.predict(loaded.model, request.rows)
         text = f'{{"predictions":{answers.write_json()},"model_version":{loaded.version.number}}}'

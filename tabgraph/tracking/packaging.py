@@ -44,8 +44,11 @@ def _signature(model: Predictor) -> ModelSignature:
     outputs = [ColSpec(AnyType(), "prediction")]
     if example is not None:
         outputs = [ColSpec(_type(dtype), name) for name, dtype in example.schema.items()]
-    flags = [ParamSpec(name, "boolean", False) for name in model.options]
-    options: Any = ParamSchema(flags) if flags else None
+    specs = [
+        ParamSpec(name, "boolean" if isinstance(default, bool) else "double", default)
+        for name, default in model.options.items()
+    ]
+    options: Any = ParamSchema(specs) if specs else None
     return ModelSignature(Schema([*inputs]), Schema([*outputs]), options)
 
 

@@ -1,8 +1,12 @@
 """Quantiles, against the distributions that the tables are drawn from."""
 
+import asyncio
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
+import httpx
+import mlflow
 import numpy as np
 import polars as pl
 import pytest
@@ -10,6 +14,8 @@ from scipy import stats
 
 import tabgraph
 from tabgraph import InputError, TabGraphRegressor
+from tabgraph.serving.server import Server
+from tabgraph.tracking.packaging import package
 
 TREES = {"trees": {"rounds": 60}}
 LEVELS = [1e-9, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 1 - 1e-9]
@@ -139,6 +145,21 @@ def test_a_model_without_them_says_how_to_go_on(model):
         tabgraph.TabGraphClassifier("ridge").fit(X, X["a"].alias("y") > 0.5).model_.answer(
             X, interval=0.9
         )
+
+
+def test_mlflow_and_the_server_answer_with_them(model, tmp_path):
+    model.save(tmp_path / "saved")
+    package(model.model_, tmp_path / "saved", tmp_path / "mlflow")
+    packaged, rows = mlflow.pyfunc.load_model(str(tmp_path / "mlflow")), NEW[:5]
+    assert [*packaged.predict(rows.to_pandas())] == ["prediction"]
+    loaded = SimpleNamespace(model=model.model_, version=SimpleNamespace(number=1))
+    body = {"dataframe_records": rows.to_dicts(), "params": {"interval": 0.8}}
+    app = Server(SimpleNamespace(current=loaded), 10_000, 10).app()
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://server")
+    served = asyncio.run(client.post("/invocations", json=body)).json()["predictions"]
+    for answers in (served, packaged.predict(rows.to_pandas(), params=body["params"])):
+        bounds = pl.DataFrame(answers)["lower", "upper"]
+        np.testing.assert_allclose(bounds, model.predict_interval(rows, 0.8), atol=1e-5)
 
 
 def test_the_commands_write_and_measure_them(model, cli, tmp_path):
