@@ -12,6 +12,7 @@ ENOUGH_GROUPS = 5
 ENOUGH_OF_A_CLASS = 10
 STANDARD_ERRORS = 2.0
 RANKING_STANDARD_ERRORS = 3.0
+STRATA = 10
 DRAWS, DRAWN_ROWS = 30, 10_000
 
 Standing = Literal["better", "level", "worse", "unknown"]
@@ -67,14 +68,20 @@ class Comparison:
             higher_is_better=metric.higher_is_better,
         )
 
-    def with_ranking(self, means: np.ndarray, truth: np.ndarray, classes: int) -> Self:
+    def with_ranking(
+        self, means: np.ndarray, truth: np.ndarray, classes: int, offset: np.ndarray
+    ) -> Self:
         """Add the evidence of ranks, against a constant. Both arrays are (rows, outputs).
 
         A rare class or a heavy tail puts the loss on so few rows that it proves little.
+        An exposure orders rows with no skill, so only rows of a like `offset` are ranked together.
         """
         if not self.rows:
             return self
-        z_score = rank_correlation(means, truth) * np.sqrt(self.groups)
+        stratum = np.searchsorted(np.quantile(offset, np.arange(1, STRATA) / STRATA), offset)
+        strata = (stratum == number for number in np.unique(stratum))
+        correlation = sum(own.mean() * rank_correlation(means[own], truth[own]) for own in strata)
+        z_score = correlation * np.sqrt(self.groups)
         scarce = bool(classes and len(truth) - truth.sum(0).max() < ENOUGH_OF_A_CLASS)
         return replace(self, scarce=scarce, ranks_well=bool(z_score > RANKING_STANDARD_ERRORS))
 

@@ -65,6 +65,17 @@ class HeldOut:
         """Compare the blend with a rival, on the rows for which that has a loss."""
         return Comparison.of(self.losses(), their_losses, self.rows.weight, self.rows.units)
 
+    def against_constant(self) -> Comparison:
+        """Compare the blend with the constant guess, by the loss and by how it ranks the rows."""
+        task, offset = self.task, self.rows.offset
+        means, truth = (
+            task.means(self.outputs["blend"] - offset[:, None]),
+            task.vectors(self.rows.target),
+        )
+        return self.compare(self.losses("constant")).with_ranking(
+            means, truth, task.classes, offset
+        )
+
     def against(self, rival: str) -> Comparison:
         """Compare the blend with another contender, by `measure`."""
         if not self.metric:

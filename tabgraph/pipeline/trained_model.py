@@ -82,10 +82,7 @@ class TrainedModel(Trained):
 
     @cached_property
     def against_baseline(self) -> Comparison:
-        held_out, task = self.held_out, self.model.task
-        means, truth = task.means(held_out.outputs["blend"]), task.vectors(held_out.rows.target)
-        compared = held_out.compare(held_out.losses("constant"))
-        return compared.with_ranking(means, truth, task.classes)
+        return self.held_out.against_constant()
 
     def against(self, champion: Champion, table: Table) -> Comparison | None:
         other, new = champion.model, self.model.task.target

@@ -75,9 +75,7 @@ def evaluate_tabular(model: Model, table: pl.LazyFrame) -> Evaluation:
     learned = learned_from(model, rows)
 
     board = Scoreboard.measure(scored.metrics, [*outputs], rows.units)
-    compared = scored.against("constant")
-    if not scored.metric:
-        compared = compared.with_ranking(task.means(ours), task.vectors(rows.target), task.classes)
+    compared = scored.against("constant") if scored.metric else scored.against_constant()
     caption = "± is a 95% interval for the choice of rows, and the best is bold."
 
     def measured(which: slice | np.ndarray) -> dict[str, float]:

@@ -36,7 +36,7 @@ def judge(
         notes = trained.news(champion.model)
         if rival is None:
             notes.insert(0, "No held-out row compares it fairly with the champion.")
-    if (chosen := trained.chosen_score) and not rival:
+    if (chosen := trained.chosen_score) and not rival and chosen[0] != trained.measure:
         notes.insert(0, "Its {} is {:.4g}.".format(*chosen))
     verdict = decide(
         trained.against_baseline,

@@ -55,6 +55,13 @@ def test_the_metric_judges_each_model_at_its_own_threshold(planned):
     assert verdict(planned(LABELS, RIDGE, {"threshold": 0.98})[0], champion, LABELS).passed
 
 
+def test_an_exposure_alone_does_not_count_as_ranking_well(planned):
+    table = COUNTS.with_columns(years=pl.col("a").exp()).drop("a")
+    assert not planned(table, RIDGE, {"data": {"exposure": "years"}})[0].against_baseline.ranks_well
+    table = COUNTS.with_columns(years=1 + pl.col("b").abs())
+    assert planned(table, RIDGE, {"data": {"exposure": "years"}})[0].against_baseline.ranks_well
+
+
 def test_a_new_class_that_sorts_first_does_not_shift_the_champions(planned):
     champion = planned(LABELS, RIDGE)[0]
     novel = LABELS[:200].with_columns(pl.col("a") - 9, y=pl.lit("maybe"))
