@@ -100,6 +100,7 @@ def export(
     import shutil
 
     from tabgraph.files import atomic
+    from tabgraph.model.folder import guard_rows
     from tabgraph.tracking.locating import model_folder
 
     if out.exists():
@@ -107,4 +108,5 @@ def export(
     saved = model_folder(name, version)
     with atomic(out) as draft:
         shutil.copytree(saved, draft)
+        guard_rows(draft)
     output.print(f"Saved {name} to {out}")

@@ -99,7 +99,7 @@ def run_training(settings: "Settings", accept_changes: bool, force: bool) -> Non
 
     from tabgraph.runtime.prefect_server import prefect_api
 
-    with prefect_api(meanwhile=_warm_up):
+    with alerting(settings, name), prefect_api(meanwhile=_warm_up):
         from tabgraph.flows.train import train as flow
         from tabgraph.tracking.job import Outcome, Refused
 

@@ -20,3 +20,10 @@ def salted(digests: np.ndarray, salt: str) -> np.ndarray:
 def are_removed(digests: np.ndarray, removed: pl.Series) -> np.ndarray:
     """Which of the keys with these plain digests are among the removed."""
     return np.isin(salted(digests, removed.name), removed.to_numpy())
+
+
+def rows_not_removed(frame: pl.DataFrame, removed: Removed) -> pl.DataFrame:
+    """Filter by the column "digest", which has the plain digests of keys."""
+    for keys in removed.values():
+        frame = frame.filter(~are_removed(frame["digest"].to_numpy(), keys))
+    return frame

@@ -33,8 +33,9 @@ def check_key(rows: pl.LazyFrame, key: Sequence[str]) -> None:
     if any(column.has_nulls() for column in keys):
         raise InputError(f"Every row needs a key, but {listed(key)} has gaps.")
     if len(repeated := keys.filter(keys.is_duplicated())):
+        cells = [*map(str, repeated.row(0))]  # In quotes, by which `purge` finds a key.
         raise InputError(
-            f"The key {listed(key)} must name one row, but {listed(repeated.row(0))} is repeated. "
+            f"The key {listed(key)} must name one row, but {listed(cells)} is repeated. "
             "Add a column to the key."
         )
 

@@ -201,18 +201,6 @@ class Model(Predictor):
         digests = self._key_digests(keys)
         return np.isin(digests, self.graph.rows.digest if self.graph else [])
 
-    def holds_removed(self, removed: dict[str, pl.Series]) -> bool:
-        if not (removed and self.graph):
-            return False
-        # A graph that knows its rows by another key, or by none, may hold any of them.
-        keys = removed.get(str(self.settings.data.key))
-        return keys is None or bool(self.holds_keys(keys).any())
-
-    def without_removed(self, removed: dict[str, pl.Series]) -> Self:
-        if self.settings.data.key not in removed:
-            raise InputError("That version has no key to find the removed rows by.")
-        return self.without_keys(removed[self.settings.data.key])
-
     def without_keys(self, keys: pl.Series, mapper: Mapper = on_threads) -> Self:
         """Drop rows from the graph. What the weights learned from them stays until a retrain."""
         digests = self._key_digests(keys)

@@ -43,14 +43,6 @@ class Predictor(ABC):
         """
         return None
 
-    def holds_removed(self, removed: dict[str, pl.Series]) -> bool:
-        """Whether it may store a row with one of these keys, which are listed by column."""
-        return False
-
-    def without_removed(self, removed: dict[str, pl.Series]) -> Self:
-        """The model without those rows."""
-        return self
-
     @abstractmethod
     def save(self, folder: Path | str) -> None: ...
 

@@ -10,6 +10,7 @@ import polars as pl
 
 from tabgraph.config.section import Section
 from tabgraph.data.digest import digest_rows, digest_text
+from tabgraph.data.removed import Removed, rows_not_removed
 from tabgraph.data.schema import canonical_text
 from tabgraph.data.task import TASKS, Task
 from tabgraph.model.learned import learned_from
@@ -63,12 +64,10 @@ class KeptScores:
             kept = kept.hstack(scores.select("lower", "upper"))
         return cls(task, key, data.time, kept.filter(~learned_from(model, rows)))
 
-    def without(self, removed: dict[str, pl.Series]) -> Self:
+    def without(self, removed: Removed) -> Self:
         """Less the rows of these keys, and those whose key is unknown, which may be any of them."""
-        if not removed:
-            return self
-        digests = np.concatenate([np.zeros(1, np.uint64), *map(digest_text, removed.values())])
-        return replace(self, frame=self.frame.filter(~np.isin(self.frame["digest"], digests)))
+        known = self.frame.filter(pl.col("digest") != 0) if removed else self.frame
+        return replace(self, frame=rows_not_removed(known, removed))
 
     def labels(self, table: Snapshot) -> pl.DataFrame | None:
         """The table's "match", "label_time" and "label". None if it lacks one of the columns."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
+from tabgraph.data.removed import rows_not_removed
 from tabgraph.model.predictor import Predictor
 from tabgraph.redaction import hidden
 from tabgraph.runtime.console import say
@@ -14,7 +15,7 @@ from tabgraph.tracking.job import Job, Outcome
 from tabgraph.tracking.monitoring import Monitor
 from tabgraph.tracking.packaging import package
 from tabgraph.tracking.registry import PROFILE, RECORD, SETTINGS, Version
-from tabgraph.tracking.removals import removed_keys, rows_not_removed
+from tabgraph.tracking.removals import removed_keys
 from tabgraph.tracking.room import want_of_room
 from tabgraph.tracking.store import artifact
 

@@ -80,13 +80,6 @@ def cleared_of(model: Model, removed: Removed) -> Model:
     return replace(cleared, seen=model.seen[~are_removed(model.seen, keys)])
 
 
-def rows_not_removed(frame: pl.DataFrame, removed: Removed) -> pl.DataFrame:
-    """Filter by the column "digest", which has the plain digests of keys."""
-    for keys in removed.values():
-        frame = frame.filter(~are_removed(frame["digest"].to_numpy(), keys))
-    return frame
-
-
 def _digest_plain_keys(model: str) -> None:
     runs = recent_runs(model, "tags.`tabgraph.removal` = 'recorded'", count=50_000)
     done = _tags(model) if runs else {}

@@ -1,7 +1,6 @@
 """Batch prediction: one row out for each row in, in order, in partitions on Dask."""
 
 import shutil
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -24,7 +23,7 @@ from tabgraph.io.write import check_ids
 from tabgraph.model.input_check import check_inputs, sampled_positions
 from tabgraph.model.model import Model
 from tabgraph.model.predictor import Predictor
-from tabgraph.pipeline.workspace import fingerprint, workspace_root
+from tabgraph.pipeline.workspace import fingerprint, scoring_folder
 from tabgraph.runtime.console import shown_progress
 
 PARTITION_ROWS = 50_000
@@ -88,10 +87,8 @@ def scored(
     gone blank, or if an id would need an apostrophe in a CSV.
     """
     check_destination(scoring, [] if scoring.query else [scoring.source])
-    model, shared = load_model(saved), workspace_root(settings)
-    shared.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="scoring-", dir=shared) as scratch:
-        folder = Path(scratch)
+    model = load_model(saved)
+    with scoring_folder(settings) as folder:
         (folder / "source").mkdir()
         source = (scoring.source, scoring.query)
         rows = scoring_rows(*source, settings.read, model.schema, folder / "source")
@@ -109,7 +106,7 @@ def scored(
             # The registry's files need not be where the workers can see them.
             shutil.copytree(saved, folder / "model")
             with (
-                dask_mapper(settings.scheduler, shared) as mapper,
+                dask_mapper(settings.scheduler, folder) as mapper,
                 shown_progress("predict") as show,
             ):
                 done = mapper(partial(_score_on_worker, folder, options), range(partitions))

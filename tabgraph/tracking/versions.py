@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from tabgraph.data.removed import rows_not_removed
 from tabgraph.data.schema import canonical_text
 from tabgraph.errors import InputError
 from tabgraph.families import load_model
@@ -22,7 +23,6 @@ from tabgraph.tracking.removals import (
     model_holding,
     record_removal,
     removed_keys,
-    rows_not_removed,
     stamp_of,
 )
 from tabgraph.tracking.runs import recent_runs

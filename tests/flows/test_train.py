@@ -71,6 +71,7 @@ def test_a_run_is_tracked_and_its_champion_scores_new_rows(train, cli, name, cus
     assert (found["prediction"] == new["churned"]).mean() > 0.85
 
     cli("export", name, "--out", tmp_path / "saved")
+    assert (tmp_path / "saved").stat().st_mode & 0o077 == 0
     cli("predict", tmp_path / "saved", tmp_path / "new.csv", "--out", out)
     assert pl.read_parquet(out).equals(found)
 

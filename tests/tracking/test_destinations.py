@@ -111,7 +111,7 @@ def test_mistakes_are_named_without_the_password(postgres):
         with pytest.raises(InputError, match=message) as raised:
             check_destination(output := OutputSettings(**given), [])
         assert "hunter2" not in repr([raised.value, output, output.model_dump()])
-    with pytest.raises(InputError, match="1 is repeated"):
+    with pytest.raises(InputError, match="'1' is repeated"):
         check_key(SCORES.lazy(), ["day"])
     with pytest.raises(InputError, match="has gaps"):
         check_key(SCORES.lazy(), [ODD])
