@@ -61,8 +61,14 @@ def test_each_column_is_learned_from_and_counts_in_explanations(fitted):
     assert json.loads(shown["tags"]) == NEW["tags"][0].to_list()
 
 
+def test_a_training_row_is_judged_by_scores_that_lack_its_label(fitted):
+    given, stored = fitted.suspect_labels(X[:TRAINED], Y[:TRAINED]), fitted.suspect_labels()
+    assert_allclose(given.sort("row")["suspicion"], stored.sort("row")["suspicion"], atol=1e-3)
+
+
 def test_neighbours_are_alike_in_them(fitted):
-    graph = fitted.model_.graph
+    graph, encoder = fitted.model_.graph, fitted.model_.encoder
+    assert len(set(graph.metric.weights[encoder.component_slots])) == 3
     target = graph.rows.target
     assert r2_score(target, target[graph.nearest.ids].mean(1)) > 0.8
 
@@ -127,6 +133,8 @@ def test_one_hot_columns_in_a_pipeline():
     assert pipeline.score(codes[1_800:], y[1_800:]) > 0.9
     matrix, model = pipeline[0].transform(codes[:5]), pipeline[1]
     assert model.n_features_in_ == matrix.shape[1] > 256
+    assert model.feature_importances_.shape == (model.n_features_in_,)
+    assert model.feature_importances_.sum() == pytest.approx(1)
     assert_allclose(model.predict(matrix.toarray()), model.predict(matrix))
     with pytest.raises(tabgraph.InputError, match="X has 10 features"):
         model.predict(matrix[:, :10])

@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from tabgraph.data.rows import spans
 from tabgraph.errors import InputError
-from tabgraph.estimators.inputs import input_names, training_table
+from tabgraph.estimators.inputs import by_input, training_table
 from tabgraph.explain.importance import column_importance, table_importance
 from tabgraph.explain.prediction import Explanation, explain
 from tabgraph.explain.suspects import stored_suspects, table_suspects
@@ -45,7 +45,7 @@ class Explaining:
             raise AttributeError("This model stores no rows: call column_importance(X, y).")
         if self._importances is None:
             rises = dict(self.column_importance()["column", "loss_increase"].fill_null(0).rows())
-            found = np.array([rises[name] for name in input_names(self.model_.schema)]).clip(0)
+            found = by_input(rises, self.model_.schema).clip(0)
             self._importances = found / (found.sum() or 1)
         return self._importances
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -83,6 +83,13 @@ def input_names(schema: Schema) -> list[str]:
     """The columns of X."""
     names = _column_names(schema)
     return array_names(width) if (width := packed_width(names)) else names
+
+
+def by_input(values: Mapping[str, float], schema: Schema) -> np.ndarray:
+    """A value for each column of X. Those in the rest of a sparse matrix share its value."""
+    names, own = input_names(schema), _column_names(schema)
+    share = values[own[-1]] / max(len(names) - len(own) + 1, 1)
+    return np.array([values.get(name, share) for name in names])
 
 
 def _column_names(schema: Schema) -> list[str]:

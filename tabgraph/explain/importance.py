@@ -5,7 +5,7 @@ import polars as pl
 
 from tabgraph.data.rows import Rows, subset
 from tabgraph.errors import InputError
-from tabgraph.explain.masking import masked_batch, stored_positions
+from tabgraph.explain.masking import as_stored, masked_batch
 from tabgraph.explain.swaps import MOST_COLUMNS, columns_to_swap, swapped_outputs
 from tabgraph.model.model import Model
 
@@ -38,7 +38,7 @@ def column_importance(
     if len(rows) < 2:
         raise InputError("Column importance shuffles columns, so it needs two rows or more.")
     encoder, task, columns = model.encoder, model.task, columns_to_swap(model, most_columns)
-    stored, random = stored_positions(model, rows), np.random.default_rng(0)
+    (rows, stored), random = as_stored(model, rows), np.random.default_rng(0)
     shuffles = int(np.clip(size // len(rows), 1, MOST_SHUFFLES))
     own = np.tile(np.arange(len(rows)), shuffles)
     other = (own + random.integers(1, len(rows), len(own))) % len(rows)

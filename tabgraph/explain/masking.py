@@ -1,5 +1,7 @@
 """Looking at a table's rows without letting one that the model stores find its own label."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -21,6 +23,15 @@ def stored_positions(model: Model, rows: Rows) -> np.ndarray:
         return wanted.join(first, by, "left", maintain_order="left")["position"].cast(pl.Int64)
 
     return found(["digest", "label"]).fill_null(found(["digest"])).fill_null(-1).to_numpy()
+
+
+def as_stored(model: Model, rows: Rows) -> tuple[Rows, np.ndarray]:
+    """The rows and their `stored_positions`. A stored row's text is scored without its label."""
+    stored, slots = stored_positions(model, rows), model.encoder.score_slots
+    numbers = rows.numbers.copy()
+    if model.graph:
+        numbers[stored >= 0, slots] = model.graph.rows.numbers[stored[stored >= 0], slots]
+    return replace(rows, numbers=numbers), stored
 
 
 def masked_batch(model: Model, rows: Rows, stored: np.ndarray) -> Batch:

@@ -8,7 +8,7 @@ import polars as pl
 
 from tabgraph.data.rows import Rows, spans, subset
 from tabgraph.errors import InputError
-from tabgraph.explain.masking import masked_batch, stored_positions
+from tabgraph.explain.masking import as_stored, masked_batch
 from tabgraph.members.base import Batch
 from tabgraph.model.model import Model
 from tabgraph.model.neighbours import neighbour_labels
@@ -37,7 +37,7 @@ def stored_suspects(model: Model, size: int | None = None) -> pl.DataFrame:
 def suspects(model: Model, parts: Iterable[Rows]) -> pl.DataFrame:
     """Rank any labelled rows, whether the model stores them or not."""
     labelled = (rows[~np.isnan(rows.target)] for rows in parts)
-    return _ranked(model, (masked_batch(model, r, stored_positions(model, r)) for r in labelled))
+    return _ranked(model, (masked_batch(model, *as_stored(model, r)) for r in labelled))
 
 
 def table_suspects(model: Model, chunks: Iterable[pl.DataFrame]) -> pl.DataFrame:
