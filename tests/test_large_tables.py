@@ -10,7 +10,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from tabgraph import TabGraphClassifier
-from tabgraph.graph import metric
+from tabgraph.graph import metric, storage
 from tabgraph.members.neural import thinning, training
 from tabgraph.members.neural.rates import CategoryRates
 from tabgraph.model import model as model_module
@@ -30,6 +30,8 @@ def test_capped_samples_and_the_metric_of_true_neighbours(monkeypatch):
     monkeypatch.setattr(ingest, "SAMPLED_CELLS", 1)
     monkeypatch.setattr(members, "BLENDED_ROWS", 100)
     monkeypatch.setattr(model_module, "ROWS_AT_A_TIME", 64)
+    monkeypatch.setattr(storage, "PLAIN_BYTES", 0)
+    monkeypatch.setattr(storage, "PLAIN_ROWS", 0)
     monkeypatch.setattr(hardware, "SMALL_TABLE", 0)
     X, new = points(2_500), points(500, 1)
     model = TabGraphClassifier("gcn", settings=QUICK).fit(X, X[:, 0] * X[:, 1] > 0)
@@ -59,6 +61,23 @@ def test_the_members_share_a_time_limit(monkeypatch):
     model = TabGraphClassifier(time_limit=400, settings=endless).fit(X, X[:, 0] > 0)
     assert 200 < next(ticks) < 400
     assert model.score(X, X[:, 0] > 0) > 0.9
+
+
+def test_a_run_says_what_its_time_limit_cut():
+    X = points(300)
+    model = TabGraphClassifier("gcn", time_limit=0.01).fit(X, X[:, 0] > 0)
+    assert "time_limit cut the training of gcn" in model.summaries_["gcn"].notes[0]
+
+
+def test_many_classes_are_blended_and_predicted_a_few_rows_at_a_time(monkeypatch):
+    monkeypatch.setattr(members, "BLENDED_OUTPUTS", 1)
+    monkeypatch.setattr(model_module, "CELLS_AT_A_TIME", 5_000)
+    X = points(3_000)
+    fitted = TabGraphClassifier("ridge").fit(X, X.argmax(1))
+    model, frame = fitted.model_, pl.DataFrame(X, [f"x{i}" for i in range(6)])
+    assert len(next(model.batches(model.encoder.encode(frame))).rows) == 227
+    assert fitted.score(X, X.argmax(1)) > 0.9
+    np.testing.assert_array_equal(model.predict(frame)["prediction"], fitted.predict(X))
 
 
 @pytest.mark.parametrize("role", [None, "group", "time"])

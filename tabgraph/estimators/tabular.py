@@ -223,7 +223,7 @@ class TabGraphEstimator(Explaining, BaseEstimator):
 
     def _predictions(self, X: Any) -> np.ndarray:
         rows = self._rows(X)
-        return self.model_.task.predictions(self.model_.outputs(rows))
+        return self.model_.predictions(rows)
 
     def _columns(self) -> ColumnLinks:
         check_is_fitted(self)

@@ -9,8 +9,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from tabgraph.data.rows import Rows, spans
 from tabgraph.files import load_arrays, save_arrays, write_array
@@ -59,6 +57,9 @@ def load_graph(folder: Path) -> RowGraph | None:
 
 def _pack(folder: Path, arrays: Mapping[str, np.ndarray], use_dictionary: bool) -> None:
     """Write each array as Parquet, beside an empty one of its type and shape."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
     save_arrays(folder, {name: array[:0] for name, array in arrays.items()})
     for name, array in arrays.items():
         matrix = array.reshape(len(array), -1) if array.size else np.zeros((len(array), 1))
@@ -76,6 +77,8 @@ def _pack(folder: Path, arrays: Mapping[str, np.ndarray], use_dictionary: bool) 
 
 
 def _unpack(folder: Path, out: Path) -> dict[str, np.ndarray]:
+    import pyarrow.parquet as pq  # A small model opens sooner without it.
+
     arrays = {}
     for name, like in load_arrays(folder).items():
         file, width = pq.ParquetFile(folder / f"{name}.parquet"), np.prod(like.shape[1:], dtype=int)

@@ -1,6 +1,7 @@
 """A trained model of a table: raw rows in, predictions out."""
 
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, Self, TypeVar
@@ -19,6 +20,7 @@ from tabgraph.data.task import Task
 from tabgraph.errors import InputError
 from tabgraph.files import load_array
 from tabgraph.graph.rowgraph import Links, RowGraph
+from tabgraph.graph.storage import load_graph, save_graph
 from tabgraph.members.bag import Bag, load_member
 from tabgraph.members.base import Batch, Member
 from tabgraph.members.blend import Blend
@@ -32,7 +34,7 @@ from tabgraph.model.intervals import FEWEST_ROWS, Intervals, interval_levels
 from tabgraph.model.predictor import Predictor
 from tabgraph.runtime.threads import Mapper, on_threads
 
-ROWS_AT_A_TIME = 131_072
+ROWS_AT_A_TIME, CELLS_AT_A_TIME = 131_072, 4_000_000
 
 M = TypeVar("M", bound=Member)
 
@@ -97,6 +99,12 @@ class Model(Predictor):
     def answer(
         self, frame: pl.DataFrame, *, unfamiliarity: bool = False, interval: float | None = None
     ) -> pl.DataFrame:
+        parts = [self._answer(frame[s], unfamiliarity, interval) for s in self._spans(len(frame))]
+        return parts[0] if len(parts) == 1 else pl.concat(parts)
+
+    def _answer(
+        self, frame: pl.DataFrame, unfamiliarity: bool, interval: float | None
+    ) -> pl.DataFrame:
         rows = self.encoder.encode_features(frame)
         if interval is None:
             columns = self.task.columns(self.outputs(rows), self.threshold)
@@ -118,10 +126,22 @@ class Model(Predictor):
 
     def outputs(self, rows: Rows) -> np.ndarray:
         """The task's (rows, outputs) for new rows."""
-        parts = spans(len(rows), ROWS_AT_A_TIME)
-        return np.concatenate(
-            [self.batch_outputs(Batch.of_new(rows[p], self.graph)) for p in parts]
-        )
+        return np.concatenate([*map(self.batch_outputs, self.batches(rows))])
+
+    def predictions(self, rows: Rows) -> np.ndarray:
+        """New rows' (rows, classes) probabilities, or (rows, 1) values in the target's units."""
+        predictions = np.empty((len(rows), self.task.outputs))
+        for span, batch in zip(self._spans(len(rows)), self.batches(rows), strict=True):
+            predictions[span] = self.batch_predictions(batch)
+        return predictions
+
+    def batches(self, rows: Rows) -> Iterator[Batch]:
+        """New rows with their edges, as many at a time as suit the classes and the degree."""
+        return (Batch.of_new(rows[span], self.graph) for span in self._spans(len(rows)))
+
+    def _spans(self, rows: int) -> Iterator[slice]:
+        cells = self.task.outputs + self.settings.graph.k
+        return spans(rows, min(ROWS_AT_A_TIME, CELLS_AT_A_TIME // cells))
 
     def quantiles(self, rows: Rows, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """New rows' outputs, and their (rows, levels) quantiles in the target's units."""
@@ -133,8 +153,7 @@ class Model(Predictor):
                 f"{FEWEST_ROWS} rows: train it again, with --force if its table is unchanged."
             )
         parts = []
-        for span in spans(len(rows), ROWS_AT_A_TIME):
-            batch = Batch.of_new(rows[span], self.graph)
+        for batch in self.batches(rows):
             heads = {
                 name: np.stack([part.predict(batch) for part in _parts(self.members[name])])
                 for name in self.blend.used
@@ -216,7 +235,8 @@ class Model(Predictor):
         # A network file system keeps a file for as long as it is mapped.
         with tempfile.TemporaryDirectory(prefix="tabgraph-", ignore_cleanup_errors=True) as scratch:
             rows = Rows.join(parts, Path(scratch, "rows"))
-            graph = graph.over(rows, self.settings, Path(scratch), mapper)
+            on_cpu = self.settings.model_copy(update={"device": "cpu"})  # as its predictions are
+            graph = graph.over(rows, on_cpu, Path(scratch), mapper)
         members = {name: member.with_rows(rows) for name, member in self.members.items()}
         return replace(self, graph=graph, members=members)
 
@@ -235,13 +255,12 @@ class Model(Predictor):
             if self.intervals:
                 self.intervals.save(draft / "intervals")
             if self.graph:
-                self.graph.rows.save(draft / "rows")
-                self.graph.save(draft / "graph")
+                save_graph(self.graph, draft)
 
     @classmethod
     def load(cls, folder: Path | str) -> Self:
         with loading(Path(folder), cls.family) as (folder, saved):
-            encoder, graph = Encoder.load(folder / "encoder"), folder / "graph"
+            encoder = Encoder.load(folder / "encoder")
             return cls(
                 settings=Settings.model_validate(saved["settings"]),
                 encoder=encoder,
@@ -251,7 +270,7 @@ class Model(Predictor):
                 },
                 blend=Blend({name: np.array(own) for name, own in saved["blend"].items()}),
                 seen=load_array(folder / "seen.npy"),
-                graph=RowGraph.load(graph, Rows.load(folder / "rows")) if graph.exists() else None,
+                graph=load_graph(folder),
                 threshold=saved["threshold"],
                 intervals=Intervals.load(folder / "intervals", encoder.task),
             )

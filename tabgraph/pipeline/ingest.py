@@ -30,6 +30,7 @@ from tabgraph.pipeline.steps import Step, Summary, Table, Work
 from tabgraph.plugins import source_digest
 
 SAMPLED_CELLS = 20_000_000
+EMBEDDED_ROWS_A_SECOND = 500  # of the time limit
 NOTABLE_REPEATS = 0.01
 GAP_EVERY = 8
 HORIZON_SHARE = 0.05
@@ -46,7 +47,10 @@ class Ingest(Step[Dataset]):
 
     @property
     def key(self) -> object:
-        used, objective = self.settings.only("data", "read", "objective"), self.settings.objective
+        used, objective = (
+            self.settings.only("data", "read", "objective", "time_limit"),
+            self.settings.objective,
+        )
         task = objective and source_digest(TASKS[objective])
         return (
             self.table.fingerprint,
@@ -94,7 +98,10 @@ class Ingest(Step[Dataset]):
                 "link, by the objective 'poisson'."
             )
         cells = sum(column.size or 1 for column in schema.columns)
-        sample = rows_at(table, sampled := subset(fitted, max(1_000, SAMPLED_CELLS // cells)))
+        size = SAMPLED_CELLS // cells
+        if self.settings.time_limit and any(column.is_embedded for column in schema.columns):
+            size = min(size, int(EMBEDDED_ROWS_A_SECOND * self.settings.time_limit))
+        sample = rows_at(table, sampled := subset(fitted, max(1_000, size)))
         gaps = [  # the optional columns that seldom have a gap of their own
             column.name
             for column in schema.columns

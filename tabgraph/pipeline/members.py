@@ -1,5 +1,6 @@
 """The steps that fit each member on each fold, and their blend."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -8,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from tabgraph.config import Settings
-from tabgraph.data.dataset import Dataset
+from tabgraph.data.dataset import Dataset, Fold
 from tabgraph.data.rows import Rows
 from tabgraph.data.task import Task
 from tabgraph.files import atomic, load_array, load_arrays, read_json, save_arrays, write_json
@@ -25,6 +26,7 @@ from tabgraph.runtime.hardware import one_thread, threads_for
 from tabgraph.runtime.threads import thread_count
 
 BLENDED_ROWS = 50_000  # of one fold
+BLENDED_OUTPUTS, OUTPUTS_A_SECOND = 2_000_000, 10_000  # rows times classes, of all folds
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class FitMember(Step[Fitted]):
 
     def compute(self, work: Work) -> None:
         check_judging(self.settings, self.data.value.encoder.task)
-        count = len(self.folds)
+        count, start = len(self.folds), time.monotonic()
         fit = _FoldFit(
             kind=MEMBERS[self.member],
             settings=self.settings.without_secrets(),
@@ -80,6 +82,10 @@ class FitMember(Step[Fitted]):
         else:
             for done, _ in enumerate(work.mapper(fit, self.folds), 1):
                 work.progress(self.member, done / count)
+        if time.monotonic() - start > 0.8 * self.seconds:
+            work.summary.notes.append(
+                f"time_limit cut the training of {self.member} to about {self.seconds:,.1f} s."
+            )
         curves = read_json(work.folder / str(self.folds[0]) / "curves.json")
         work.summary.curves |= {f"{self.member}_{name}": curve for name, curve in curves.items()}
 
@@ -119,7 +125,9 @@ class _FoldFit:
         )
         with one_thread() if self.bagged > 1 else threads_for(len(fold.train)):
             member = self.kind.fit(training)
-            heads = member.predict(Batch.of_new(fold.valid.sample(BLENDED_ROWS), training.graph))
+            heads = member.predict(
+                Batch.of_new(_blended(fold, self.bagged, self.settings), training.graph)
+            )
         with atomic(done) as draft:
             (draft / "member").mkdir(parents=True)
             member.save(draft / "member")
@@ -155,7 +163,7 @@ class FitBlend(Step[Judged]):
 
     def compute(self, work: Work) -> None:
         folds = [self.data.value.fold(number) for number in self.folds]
-        task, parts = folds[0].encoder.task, [fold.valid.sample(BLENDED_ROWS) for fold in folds]
+        task, parts = folds[0].encoder.task, [_blended(f, len(folds), self.settings) for f in folds]
         check_judging(self.settings, task)  # The members may all be from the cache.
         rows, outputs = sum(parts[1:], parts[0]), {}
         heads = {name: result.value.heads for name, result in self.members.items()}
@@ -188,6 +196,13 @@ class FitBlend(Step[Judged]):
     def _contenders(self) -> dict[str, dict[str, Member]]:
         members = {name: result.value.parts[0] for name, result in self.members.items()}
         return {"blend": members} | {name: {name: member} for name, member in members.items()}
+
+
+def _blended(fold: Fold, folds: int, settings: Settings) -> Rows:
+    """The held-out rows to blend and score on: as many as memory and the time limit allow."""
+    outputs = min(BLENDED_OUTPUTS, OUTPUTS_A_SECOND * (settings.time_limit or np.inf))
+    rows = outputs / folds / max(fold.encoder.task.outputs, 2)
+    return fold.valid.sample(int(min(BLENDED_ROWS, max(rows, 500))))
 
 
 def cross_fitted(task: Task, members: dict[str, Member], heads: Heads, rows: Rows) -> np.ndarray:

@@ -67,7 +67,7 @@ def test_a_nan_loss_or_gradient_leaves_the_best_weights(spoilt):
     assert (network(INPUTS) - INPUTS).square().mean() < 0.02
 
 
-def test_the_cpu_path_never_touches_cuda(monkeypatch):
+def test_the_cpu_path_never_touches_cuda(monkeypatch, customers):
     def broken(*arguments):
         raise RuntimeError("CUDA driver version is insufficient")
 
@@ -75,9 +75,10 @@ def test_the_cpu_path_never_touches_cuda(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "_lazy_init", broken)
     monkeypatch.setattr(torch.cuda, "get_rng_state", broken)
-    X = np.random.default_rng(0).normal(size=(100, 2))
-    model = TabGraphClassifier("gcn", "fast", device="cpu").fit(X, X[:, 0] > 0)
-    assert model.score(X, X[:, 0] > 0) > 0.8
+    table = customers(200)
+    fitted = TabGraphClassifier("gcn", "fast", device="cpu")
+    model = fitted.fit(table.drop("churned"), table["churned"]).model_  # as loaded from its folder
+    assert len(model.with_rows(customers(250, 200)).graph.rows) == 250
 
 
 def test_it_stops_when_the_clock_runs_out(monkeypatch):
