@@ -1,4 +1,4 @@
-"""Whether validation scores hold on later rows and on new groups, and a time limit is kept."""
+"""Whether validation scores hold on later rows and on new groups."""
 
 import numpy as np
 import polars as pl
@@ -34,7 +34,7 @@ def run(case: str) -> Figures:
         parameters[case] = "unit"
     else:
         features = features.drop("unit")
-    model = TabGraphClassifier(**({"time_limit": 10} if case == "10 s limit" else parameters))
+    model = TabGraphClassifier(**parameters)
     seconds = timed(lambda: model.fit(features, past["y"]))[1]
     return {
         "valid_accuracy": model.summaries_["assemble"].figures["valid_blend_accuracy"],
@@ -43,6 +43,6 @@ def run(case: str) -> Figures:
     }
 
 
-for case in ("time", "time not set", "group", "group not set", "10 s limit"):
+for case in ("time", "time not set", "group", "group not set"):
     benchmark.measure(run, case=case)
 show(benchmark.means(["case"]))

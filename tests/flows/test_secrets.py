@@ -122,6 +122,7 @@ def test_no_planted_secret_is_shown_posted_or_stored(
         f"train table.csv --set http://me:{SECRET}@{DOWN}",
         f"predict postgresql://me:{SECRET}@{DOWN}/shop table.csv --out p.csv",
     ],
+    ids=lambda command: command.replace(DOWN, "down"),
 )
 def test_a_mistaken_command_shows_no_secret(command, cli):
     assert SECRET not in repr(cli(*command.split(), code=2))
