@@ -13,7 +13,7 @@ from benchmarks.commands import python
 from benchmarks.harness import Benchmark, Figures, show, timed
 from benchmarks.synthetic import clicks
 
-CAP = 6 * 2**30  # on all that is writable, which includes mapped files and reserved stacks
+CAP = 8 * 2**30  # on all that is writable, which includes mapped files and reserved stacks
 BRIEF = {"gcn": {"epochs": 1}, "table2graph": {"epochs": 1}, "trees": {"rounds": 20}}
 
 

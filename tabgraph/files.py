@@ -7,8 +7,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
+
+_LARGE_FILE = 20_000_000
+_mapped: WeakValueDictionary[tuple[int, int, int], np.ndarray] = WeakValueDictionary()
 
 
 @contextmanager
@@ -48,7 +52,14 @@ def save_arrays(folder: Path, arrays: Mapping[str, np.ndarray]) -> None:
 
 def load_array(path: Path) -> np.ndarray:
     """Map an array copy-on-write: torch and numba want it writable, and the file stays as it is."""
-    return np.asarray(np.load(path, mmap_mode="c"))
+    stat = path.stat()
+    if stat.st_size < _LARGE_FILE:
+        return np.asarray(np.load(path, mmap_mode="c"))
+    # Each mapping counts in full against a cap such as prlimit's, so a large file gets only one.
+    key = stat.st_dev, stat.st_ino, stat.st_mtime_ns
+    if (array := _mapped.get(key)) is None:
+        array = _mapped[key] = np.load(path, mmap_mode="c")
+    return np.asarray(array)
 
 
 def load_arrays(folder: Path) -> dict[str, Any]:

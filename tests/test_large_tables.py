@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from tabgraph import TabGraphClassifier
+from tabgraph import TabGraphClassifier, files
 from tabgraph.graph import metric, storage
 from tabgraph.members.neural import thinning, training
 from tabgraph.members.neural.rates import CategoryRates
@@ -61,6 +61,14 @@ def test_the_members_share_a_time_limit(monkeypatch):
     model = TabGraphClassifier(time_limit=400, settings=endless).fit(X, X[:, 0] > 0)
     assert 200 < next(ticks) < 400
     assert model.score(X, X[:, 0] > 0) > 0.9
+
+
+def test_a_large_file_is_mapped_once_until_it_is_replaced(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "_LARGE_FILE", 0)
+    first = files.write_array(tmp_path / "a.npy", 3, [np.arange(3)])[1:]
+    assert np.shares_memory(first, files.load_array(tmp_path / "a.npy"))
+    second = files.write_array(tmp_path / "a.npy", 3, [np.zeros(3, int)])
+    assert (first.tolist(), second.tolist()) == ([1, 2], [0, 0, 0])
 
 
 def test_a_run_says_what_its_time_limit_cut():

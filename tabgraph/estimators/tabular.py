@@ -53,7 +53,7 @@ class TabGraphEstimator(Explaining, BaseEstimator):
         What the model is judged by, such as "roc_auc", "f1", "recall_at_precision_90" or "mae".
         For two classes, `predict` takes the cut on the probability that is best for it.
     time_limit : float or None, default=None
-        Seconds for `fit`. Reading the table and linking its rows cannot be cut short.
+        Seconds for `fit`. All but reading the table shrinks to fit, and `summaries_` says how.
     device : str, default="auto"
         Where to train: "cpu", "cuda" or "cuda:N". "auto" takes CUDA if torch finds it.
     key : str or None, default=None

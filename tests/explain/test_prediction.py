@@ -106,7 +106,7 @@ def test_far_rows_are_unfamiliar(classifier):
 def test_a_wide_table_is_explained_through_a_shortlist():
     X = np.random.default_rng(0).normal(size=(200, 300))
     X[:, 271] += 8 * (y := np.arange(200) % 2)
-    model = TabGraphClassifier(preset="fast").fit(X, y)
+    model = TabGraphClassifier("gcn", "fast").fit(X, y)
     assert model.explain(X[:2], columns=1).columns["column"].to_list() == ["x271"] * 2
     importance = model.column_importance(X[:30], y[:30])
     assert importance["column"][0] == "x271"
