@@ -159,7 +159,8 @@ def _objective(task: Task) -> dict[str, Any]:
         return {"loss_function": "MultiClass", "classes_count": task.classes}
     if isinstance(task, Tweedie):
         loss = "Poisson" if task.power == 1 else f"Tweedie:variance_power={task.power}"
-        return {"loss_function": loss, "leaf_estimation_iterations": 1}
+        # One Newton step overshoots on a heavy tail.
+        return {"loss_function": loss, "leaf_estimation_iterations": 5}
     if isinstance(task, Absolute):
         return {"loss_function": "MAE"}
     return {"loss_function": "Logloss" if task.classes else "RMSE"}
