@@ -253,8 +253,9 @@ class TabGraphClassifier(ClassifierMixin, TabGraphEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class for each row of X, or the second above `threshold_`."""
-        probabilities = self._predictions(X)
-        return self.classes_[chosen_classes(probabilities, self.model_.threshold)]
+        rows, model = self._rows(X), self.model_
+        parts = map(model.batch_predictions, model.batches(rows))
+        return self.classes_[np.concatenate([chosen_classes(p, model.threshold) for p in parts])]
 
     @property
     def threshold_(self) -> float | None:
