@@ -96,6 +96,13 @@ class Poisson(Tweedie):
     loss_name = "Poisson deviance"
 
 
+def with_implied_task(data: DataSettings, objective: str | None) -> DataSettings:
+    """An objective or an exposure says whether the target is classes or a number."""
+    if data.task or not (objective or data.exposure):
+        return data
+    return data.model_copy(update={"task": TASKS[objective or "poisson"].kind})
+
+
 def fit_task(objective: str | None, target: Target, values: np.ndarray, data: DataSettings) -> Task:
     """The named task or a fitting one, given the training rows' class indexes or values."""
     objective = objective or _default_objective(target, values, data)

@@ -12,7 +12,6 @@ from tabgraph.estimators.inputs import by_input, training_table
 from tabgraph.explain.importance import column_importance, table_importance
 from tabgraph.explain.prediction import Explanation, explain
 from tabgraph.explain.suspects import stored_suspects, table_suspects
-from tabgraph.members.base import Batch
 from tabgraph.model.model import ROWS_AT_A_TIME, Model
 
 
@@ -52,9 +51,8 @@ class Explaining:
     def embed(self, X: Any) -> np.ndarray:
         """(rows, width) vectors that lie near each other for rows that look alike to the model."""
         frame = self._frame(X)
-        rows, graph = self.model_.encoder.encode_features(frame), self.model_.graph
-        parts = (Batch.of_new(rows[span], graph) for span in spans(len(rows), ROWS_AT_A_TIME))
-        return np.concatenate([*map(self.model_.embedding, parts)])
+        batches = self.model_.batches(self.model_.encoder.encode_features(frame))
+        return np.concatenate([*map(self.model_.embedding, batches)])
 
     def suspect_labels(self, X: Any = None, y: Any = None) -> pl.DataFrame:
         """Every labelled row, most suspect first. `row` is its position in X, or in fit's X."""

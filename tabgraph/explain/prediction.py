@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 import torch
 
+from tabgraph.data.metrics import chosen_classes
 from tabgraph.data.rows import Rows, spans
 from tabgraph.data.schema import canonical_text
-from tabgraph.data.task import chosen_classes
 from tabgraph.data.values.lists import spelt_out
 from tabgraph.errors import InputError
 from tabgraph.explain.swaps import columns_to_swap, swapped_outputs

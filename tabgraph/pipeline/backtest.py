@@ -9,10 +9,9 @@ import polars as pl
 
 from tabgraph.config import Settings
 from tabgraph.config.data import in_time_units
-from tabgraph.data.objectives import fit_task
+from tabgraph.data.objectives import fit_task, with_implied_task
 from tabgraph.data.rows import subset
 from tabgraph.data.target import infer_target
-from tabgraph.data.task import TASKS
 from tabgraph.errors import InputError
 from tabgraph.io.selecting import rows_at, rows_where
 from tabgraph.model.held_out import HeldOut
@@ -42,8 +41,7 @@ def replay(table: Snapshot, settings: Settings, nights: int) -> Iterator[Night]:
     columns = table.rows.select(pl.selectors.by_name(data.time, str(data.target))).collect()
     times, labels = table.schema.times(columns), columns[str(data.target)]
     # The whole table decides the task and the objective, so that every night has the same.
-    if (settings.objective or data.exposure) and not data.task:
-        data = data.model_copy(update={"task": TASKS[settings.objective or "poisson"].kind})
+    data = with_implied_task(data, settings.objective)
     target = infer_target(labels, data)
     labelled = ~np.isnan(values := target.encode(labels))
     task = fit_task(settings.objective, target, values[labelled], data)

@@ -16,7 +16,7 @@ from tabgraph.data.folds import TEST, TRAIN, assign_folds, fold_count, validatio
 from tabgraph.data.identity import FEW_REPEATS, are_draws, identify, told_apart
 from tabgraph.data.names import listed
 from tabgraph.data.notes import table_notes
-from tabgraph.data.objectives import fit_task
+from tabgraph.data.objectives import fit_task, with_implied_task
 from tabgraph.data.rows import Rows, subset
 from tabgraph.data.schema import Schema, counts, infer_schema
 from tabgraph.data.scores import Scorer
@@ -61,9 +61,8 @@ class Ingest(Step[Dataset]):
         )
 
     def compute(self, work: Work) -> None:
-        table, data, objective = self.table.rows, self.settings.data, self.settings.objective
-        if (objective or data.exposure) and not data.task:
-            data = data.model_copy(update={"task": TASKS[objective or "poisson"].kind})
+        table, objective = self.table.rows, self.settings.objective
+        data = with_implied_task(self.settings.data, objective)
         schema = self.table.schema or infer_schema(table, data, self.settings.read)
         labels = pl.nth(table.collect_schema().names().index(str(data.target))).alias("label")
         column, counted = table.select(labels, counts=counts(data)).collect(engine="streaming")

@@ -147,10 +147,12 @@ class Index:
 
     def _hurried(self, k: int, seconds: float) -> Self:
         """Look less far, until a trial says that all nodes can be searched in so many seconds."""
+        if seconds == np.inf:
+            return self
         ids = self.cells.ids[:: 1 + len(self.cells.ids) // TRIAL_TILES]
         index, ids = self, ids[ids >= 0]
         self.search(self.cells.points[:1], self.stored.take([0]), k)  # Compiling is not timed.
-        while seconds < np.inf and index.radius.cells > LEAST_RADIUS:
+        while index.radius.cells > LEAST_RADIUS:
             start = time.monotonic()
             index.search(self.cells.points[ids], self.stored.take(ids), k)
             needed = (time.monotonic() - start) * self.cells.ids.size / len(ids) / thread_count()
