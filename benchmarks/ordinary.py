@@ -1,30 +1,29 @@
-"""Default settings against boosted trees on 14 ordinary tables, three splits each."""
+"""All defaults against bags of five boosted-tree models: 14 ordinary tables, and Creditcard."""
 
 import polars as pl
 
 from benchmarks.harness import Benchmark, Figures, show
 from benchmarks.ours import run_tabgraph
 from benchmarks.tables import ORDINARY, load_split
-from benchmarks.trees import TREES, run_trees
+from benchmarks.trees import run_bag
 
-OURS = {"tabgraph": {}, "no graph": {"model": "gcn", "settings": {"graph": {"k": 0}}}}
-benchmark = Benchmark("ordinary", __doc__)
-
-
-def run(table: str, seed: int, method: str) -> Figures:
-    split = load_split(benchmark.data, table, seed)
-    return run_trees(method, split) if method in TREES else run_tabgraph(split, **OURS[method])
+PEERS = ("lightgbm", "catboost")
 
 
-for seed in range(3):
-    for table in ORDINARY:
-        for method in (*TREES, *OURS):
-            benchmark.measure(run, table=table, seed=seed, method=method)
+def run(table: str, method: str) -> Figures:
+    split = load_split(benchmark.data, table, 0)
+    return run_bag(method, split) if method in PEERS else run_tabgraph(split, eval_set=False)
 
-means = benchmark.means(["table", "method"])
-losses = means.pivot("method", index="table", values="loss")
-if {"tabgraph", *TREES} <= set(losses.columns):
-    losses = losses.with_columns(ratio=pl.col("tabgraph") / pl.min_horizontal(TREES))
-show(losses)
-for figure in ("accuracy", "fit_seconds"):
-    show(means.pivot("method", index="table", values=figure))
+
+if __name__ == "__main__":
+    benchmark = Benchmark("ordinary", __doc__)
+    for method in (*PEERS, "tabgraph"):
+        for table in (*ORDINARY, "creditcard"):
+            benchmark.measure(run, table=table, method=method)
+
+    means = benchmark.means(["table", "method"])
+    losses = means.pivot("method", index="table", values="loss")
+    if {"tabgraph", *PEERS} <= set(losses.columns):
+        losses = losses.with_columns(ratio=pl.col("tabgraph") / pl.min_horizontal(PEERS))
+    show(losses)
+    show(means.pivot("method", index="table", values="fit_seconds"))

@@ -29,11 +29,12 @@ def rows_trained(model: Any, name: str) -> float:
     return network.shape.rows * epochs * len(curve) / count_rounds(epochs)
 
 
-def run_tabgraph(split: Split, **parameters: Any) -> Figures:
+def run_tabgraph(split: Split, *, eval_set: bool = True, **parameters: Any) -> Figures:
+    """Without an `eval_set`, it is given the validation rows among the others, and makes folds."""
     warm_up()
     make = tabgraph.TabGraphRegressor if split.regression else tabgraph.TabGraphClassifier
-    model = make(**parameters)
-    train, valid = split.rows(split.train), split.rows(split.valid)
+    model, valid = make(**parameters), split.rows(split.valid) if eval_set else None
+    train = split.rows(split.train if eval_set else np.append(split.train, split.valid))
     _, fit_seconds = timed(lambda: model.fit(*train, eval_set=valid))
     predict = model.predict if split.regression else model.predict_proba
     test = split.features[split.test]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import xgboost
+from sklearn.model_selection import KFold, StratifiedKFold
 
 from benchmarks.harness import Figures, timed
 from benchmarks.tables import Split
@@ -47,6 +48,33 @@ def refitted(stopped: Any) -> Any:
     """An unfitted copy that boosts for as many rounds as were best."""
     rounds = {"n_estimators": stopped.best_iteration_ + 1, "early_stopping_rounds": None}
     return type(stopped)(**stopped.get_params() | rounds)
+
+
+def run_bag(library: str, split: Split) -> Figures:
+    """Test scores of five models, each stopped on its own fifth of the other rows.
+
+    Of the library's candidates, the one with the best out-of-fold loss is taken.
+    """
+    frame, rows = with_categories(split.features), np.append(split.train, split.valid)
+    categories, target = list(frame.select_dtypes("category")), split.target
+    folds = (KFold if split.regression else StratifiedKFold)(5, shuffle=True, random_state=0)
+
+    def fitted(train: np.ndarray, valid: np.ndarray) -> list[tuple[float, np.ndarray]]:
+        found = []
+        for model, options in candidates(library, split, categories):
+            stopping = [(frame.iloc[valid], target[valid])]
+            model.fit(frame.iloc[train], target[train], eval_set=stopping, **options)
+            predict = model.predict if split.regression else model.predict_proba
+            loss = split.score(predict(frame.iloc[valid]), valid)["loss"]
+            found.append((loss, predict(frame.iloc[split.test])))
+        return found
+
+    parts, seconds = timed(
+        lambda: [fitted(rows[a], rows[b]) for a, b in folds.split(rows, target[rows])]
+    )
+    best = min(zip(*parts, strict=True), key=lambda bag: sum(loss for loss, _ in bag))
+    predicted = np.mean([predicted for _, predicted in best], axis=0)
+    return split.score(predicted, split.test) | {"fit_seconds": seconds}
 
 
 def run_trees(library: str, split: Split) -> Figures:
