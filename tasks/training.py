@@ -1,13 +1,14 @@
 """The steps of a plan as tasks, each cached under everything that its value depends on."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from tabgraph.pipeline.steps import Runner, Step, Summary, Work, Workers
+from tabgraph.pipeline.steps import Runner, Step, Summary, Work, side_by_side
 from tabgraph.runtime.cluster import dask_mapper, scheduler_address
 from tabgraph.runtime.console import say, shown_progress
-from tabgraph.runtime.threads import Mapper, on_processes, on_threads
+from tabgraph.runtime.threads import on_processes, on_threads, thread_count
 from tabgraph.tasks.retries import task
 from tabgraph.tracking.job import Job
 
@@ -28,15 +29,34 @@ class AsTasks(Runner):
     def execute(self, step: Step[Any]) -> Path:
         return run_step.with_options(name=step.name)(self.job, step)
 
+    def share_out(self, steps: Sequence[Step[Any]], is_long: bool) -> None:
+        if scheduler_address(self.job.settings.scheduler) or (is_long and thread_count() > 1):
+            run_pieces.with_options(name="members")(self.job, steps)
+
+
+@task
+def run_pieces(job: Job, steps: Sequence[Step[Any]]) -> None:
+    """Do the pieces of the steps that are not cached: on the user's cluster, or on processes."""
+    space, address = job.workspace, scheduler_address(job.settings.scheduler)
+    outputs = [(step, space.output(step.name, step.key)) for step in steps]
+    pieces = [p for step, out in outputs if not out.exists() for p in step.pieces(space.draft(out))]
+    if len(pieces) > (0 if address else 1):
+        with (
+            dask_mapper(address, space.folder) if address else nullcontext(on_processes) as mapper,
+            shown_progress("members") as progress,
+        ):
+            side_by_side(pieces, space.scratch(), mapper, progress)
+
 
 @task
 def run_step(job: Job, step: Step[Any]) -> Path:
     """Compute a step or find it in the cache, and log what it reports either way."""
     folder = job.workspace.output(step.name, step.key)
     if computed := not folder.exists():
+        cluster = dask_mapper(job.settings.scheduler, job.workspace.folder)
         with (
             job.workspace.attempt(folder) as draft,
-            _mapper(job, step.workers) as mapper,
+            cluster if step.is_partitioned else nullcontext(on_threads) as mapper,
             shown_progress(step.name) as progress,
         ):
             step.run(Work(draft, mapper, progress))
@@ -51,12 +71,3 @@ def run_step(job: Job, step: Step[Any]) -> Path:
     for note in summary.notes:
         say(f"  {note}")
     return folder
-
-
-def _mapper(job: Job, workers: Workers) -> AbstractContextManager[Mapper]:
-    """The user's cluster if there is one. Local processes start slowly, so they outlast a step."""
-    if workers == "processes" and not scheduler_address(job.settings.scheduler):
-        return nullcontext(on_processes)
-    if workers:
-        return dask_mapper(job.settings.scheduler, job.workspace.folder)
-    return nullcontext(on_threads)

@@ -23,6 +23,7 @@ def tune(
     ),
     trials: Annotated[int, Option(min=1, help="How many settings to try.")] = 20,
     folds: Annotated[int, Option(min=2, help="Folds of cross-validation.")] = 3,
+    keep: Annotated[int, Option(min=1, help="How many of the best trials become members.")] = 1,
     name: options.Name = None,
     model: Annotated[str | None, Option(help="gcn (the default) or table2graph.")] = None,
     preset: options.Preset = None,
@@ -81,7 +82,7 @@ def tune(
     # Under a name of its own, so that a long search does not hold up the model's nightly run.
     with started("tune", f"{name[:90]}-tuning", settings) as job:
         tuned = tuning.tune(job, given, removed_keys(name), trials=trials, folds=folds)
-        content = merged(_portable(given, settings), tuned.best.changes)
+        content = merged(_portable(given, settings), tuned.changes(given["model"], keep))
         with atomic(out) as draft:
             draft.write_text(yaml.safe_dump(content, allow_unicode=True), encoding="utf-8")
         job.run.log_json(tuned.best.changes, "best.json")

@@ -3,10 +3,17 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 
 from tabgraph.config.data import DataSettings
-from tabgraph.config.models import GcnSettings, GraphSettings, Table2GraphSettings, TreeSettings
+from tabgraph.config.models import (
+    GcnSettings,
+    GraphSettings,
+    Table2GraphSettings,
+    TreeSettings,
+    Variants,
+    variant_of,
+)
 from tabgraph.config.presets import PRESETS, Preset
 from tabgraph.config.read import ReadSettings
 from tabgraph.config.recommender import RecommenderSettings
@@ -30,7 +37,24 @@ class Settings(RunSettings):
     gcn: GcnSettings = GcnSettings()
     table2graph: Table2GraphSettings = Table2GraphSettings()
     trees: TreeSettings = TreeSettings()
+    variants: Variants = Variants()
     recommender: RecommenderSettings = RecommenderSettings()
+
+    @model_validator(mode="after")
+    def _check_variants(self) -> Self:
+        for kind, changes in self.variants:
+            for number in range(2, 2 + len(changes)):
+                if self.of_member(f"{kind}_{number}").gcn.architecture != self.gcn.architecture:
+                    raise ValueError("The GCNs share one graph, and so one architecture")
+        return self
+
+    def of_member(self, name: str) -> Self:
+        """The settings with a variant's changes made."""
+        kind, number = variant_of(name)
+        if number == 1:
+            return self
+        own, changes = getattr(self, kind), getattr(self.variants, kind)[number - 2]
+        return self.model_copy(update={kind: own.model_validate(own.model_dump() | changes)})
 
     @property
     def named_members(self) -> list[str]:
@@ -60,7 +84,7 @@ def make_settings(*layers: Mapping[str, Any]) -> Settings:
         return Settings.model_validate(merged(PRESETS.get(str(given.get("preset")), {}), given))
     except ValidationError as error:
         first = error.errors()[0]
-        name = ".".join(map(str, first["loc"]))
+        name = ".".join(map(str, first["loc"])) or "variants"
         if first["type"] == "extra_forbidden":
             raise InputError(f"Unknown setting {name!r}.") from None
         raise InputError(f"Setting {name!r}: {first['msg']}.") from None

@@ -1,6 +1,7 @@
 """The graph and the members. A setting left at None is chosen from the table's size."""
 
-from typing import Literal
+import re
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -72,3 +73,17 @@ class TreeSettings(Section):
     effort: float = Field(1, gt=0)
     learning_rate: float | None = Field(None, gt=0, le=1)
     depth: int = Field(6, ge=1, le=10)
+
+
+class Variants(Section):
+    """More members of a kind. Each entry has the settings in which it differs from the first."""
+
+    gcn: tuple[dict[str, Any], ...] = ()
+    table2graph: tuple[dict[str, Any], ...] = ()
+    trees: tuple[dict[str, Any], ...] = ()
+
+
+def variant_of(member: str) -> tuple[str, int]:
+    """A member's kind, and its number among them: `gcn` is the first, and `gcn_2` the second."""
+    found = re.fullmatch(rf"({'|'.join(Variants.model_fields)})_(\d+)", member)
+    return (found[1], int(found[2])) if found else (member, 1)

@@ -293,7 +293,7 @@ def estimator_of(model: Model) -> TabGraphEstimator:
     """A fitted estimator around a trained model."""
     settings, data = model.settings, model.settings.data
     make = TabGraphClassifier if model.task.classes else TabGraphRegressor
-    others = settings.only("read", "graph", "gcn", "table2graph", "trees")
+    others = settings.only("read", "graph", "gcn", "table2graph", "trees", "variants")
     # The rest of `data` is in the parameters, or comes with `fit`.
     others["data"] = data.model_dump(
         include={"ignore", "kinds", "missing_codes", "shorten_tails", "tweedie_power"}

@@ -13,6 +13,7 @@ from tabgraph.data.rows import Rows, subset
 from tabgraph.data.task import Task
 from tabgraph.graph.origins import Origins, may_see
 from tabgraph.graph.search.index import Index
+from tabgraph.runtime.optimiser import AdamW
 
 ONE_HOT_LEVELS = 17
 RANDOM_DIMENSIONS = 4
@@ -89,10 +90,10 @@ def learn_metric(
     features = torch.from_numpy(shared[plain.features])
     start = np.log(2 / np.sqrt(len(plain.weights)))
     log_weights = torch.full((len(plain.weights),), start, requires_grad=True)
-    optimiser = torch.optim.Adam([log_weights], lr=0.05)
+    optimiser = AdamW([log_weights])
     pool = _with_rare_classes_repeated(rows.target, task.classes)
 
-    def step(squares: torch.Tensor, queries: np.ndarray, others: np.ndarray) -> None:
+    def step(squares: torch.Tensor, queries: np.ndarray, others: np.ndarray, rate: float) -> None:
         group, when = origins.group[queries, None], origins.as_of[queries, None]
         allowed = may_see(group, when, origins.group[others], origins.time[others])
         visible = torch.from_numpy(allowed & (others >= 0) & (others != queries[:, None]))
@@ -100,9 +101,7 @@ def learn_metric(
         share, theirs = logits.softmax(1), torch.from_numpy(task.vectors(rows.target[others]))
         vote = (share[:, None] @ theirs)[:, 0] if len(others) > 1 else share @ theirs[0]
         losses = task.losses(task.link(vote, VOTE_FLOOR), target[queries])
-        optimiser.zero_grad()
-        (losses * visible.any(1)).mean().backward()
-        optimiser.step()
+        optimiser.step((losses * visible.any(1)).mean(), rate)
 
     for _ in range(150 if len(rows) > 200 else 30):
         if time.monotonic() > deadline:
@@ -114,7 +113,7 @@ def learn_metric(
         weights = log_weights.exp()[features]
         left, right = points[queries] * weights, points[others] * weights
         squares = torch.addmm(right.square().sum(1), left, right.T, alpha=-2)
-        step(squares + left.square().sum(1, keepdim=True), queries, others[None])
+        step(squares + left.square().sum(1, keepdim=True), queries, others[None], 0.05)
 
     if len(rows) > LARGE_TABLE and time.monotonic() < deadline:
         chosen = random.choice(pool, LARGE_TABLE)
@@ -125,13 +124,12 @@ def learn_metric(
             )
             nearest = index.search_in_parallel(scaled[chosen], origins.take(chosen), 64, 10_000).ids
         for rate in np.linspace(0.08, 0, 300):
-            optimiser.param_groups[0]["lr"] = rate
             if time.monotonic() > deadline:
                 break
             batch = random.integers(len(chosen), size=256)
             gaps = points.numpy().take(nearest[batch], axis=0) - points.numpy()[chosen[batch], None]
             squares = torch.from_numpy(gaps).square_() @ (2 * log_weights).exp()[features]
-            step(squares, chosen[batch], nearest[batch])
+            step(squares, chosen[batch], nearest[batch], float(rate))
     return replace(plain, weights=log_weights.detach().exp().numpy()[shared])
 
 

@@ -17,6 +17,7 @@ from tabgraph.errors import InputError
 from tabgraph.files import load_arrays, save_arrays
 from tabgraph.graph.metric import Metric
 from tabgraph.members.base import Batch, Member, Training
+from tabgraph.runtime.optimiser import AdamW
 
 AUTO_ROWS, MOST_ROWS = 8_000, 10_000  # Solving takes their cube, and memory their square.
 AUTO_COLUMNS = 128
@@ -145,7 +146,7 @@ class Kernel(Member):
         count = 2 * len(self.quantiles) + len(self.levels)
         start = [-0.5 * np.log(max(count, 1)) - 0.5] * count + [0.0, -2.0, -1.5]
         log_scales = torch.tensor(start, dtype=torch.float32, requires_grad=True)
-        optimiser, deadline = torch.optim.Adam([log_scales]), monotonic() + training.seconds / 2
+        optimiser, deadline = AdamW([log_scales]), monotonic() + training.seconds / 2
         for step in range(STEPS):
             if monotonic() > deadline:
                 break
@@ -156,10 +157,7 @@ class Kernel(Member):
                 inverse = torch.linalg.inv(matrix)
                 solved = inverse @ truth[batch]
                 gradient = inverse - solved @ solved.T / truth.shape[1]
-            optimiser.param_groups[0]["lr"] = 0.15 * min(1, 2 * (1 - step / STEPS))
-            optimiser.zero_grad()
-            matrix.backward(gradient)
-            optimiser.step()
+            optimiser.step((matrix * gradient).sum(), 0.15 * min(1, 2 * (1 - step / STEPS)))
         return log_scales.detach().double().numpy()
 
 

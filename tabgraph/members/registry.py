@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from tabgraph.config import Settings
+from tabgraph.config.models import variant_of
 from tabgraph.plugins import Plugins
 
 if TYPE_CHECKING:
@@ -19,7 +20,16 @@ MEMBERS: "Plugins[Member]" = Plugins(
 )
 
 
+def member_class(name: str) -> "type[Member]":
+    """The class of a member, or of a variant such as `gcn_2`."""
+    return MEMBERS[variant_of(name)[0]]
+
+
 def chosen_members(fold: "Fold", settings: Settings) -> list[str]:
-    """Those that the setting `model` names, and those that join by themselves."""
+    """Those that the setting `model` names, those that join by themselves, and their variants."""
     joining = [name for name in MEMBERS.names() if MEMBERS[name].joins(fold, settings)]
-    return list(dict.fromkeys([*settings.named_members, *joining]))
+    return [
+        f"{name}_{number}" if number > 1 else name
+        for name in dict.fromkeys([*settings.named_members, *joining])
+        for number in range(1, 2 + len(getattr(settings.variants, name, ())))
+    ]

@@ -70,6 +70,8 @@ class Trees(Member):
                 "iterations": own.rounds,
                 "learning_rate": own.learning_rate,
                 "depth": own.depth,
+                # Each border costs time however few the rows are.
+                "border_count": int(np.clip(len(train) // 4, 16, 254)),
                 "one_hot_max_size": ONE_HOT_LEVELS,
                 "random_seed": training.settings.seed,
                 "thread_count": torch.get_num_threads(),

@@ -25,7 +25,7 @@ from tabgraph.members.bag import Bag, load_member
 from tabgraph.members.base import Batch, Member
 from tabgraph.members.blend import Blend
 from tabgraph.members.neural.member import NeuralMember
-from tabgraph.members.registry import MEMBERS
+from tabgraph.members.registry import member_class
 from tabgraph.members.table2graph.interactions import ColumnLinks
 from tabgraph.members.table2graph.member import Table2Graph
 from tabgraph.model.evidence import LEVEL, evidence
@@ -83,7 +83,9 @@ class Model(Predictor):
     @property
     def column_links(self) -> ColumnLinks | None:
         """The graph of the columns, if Table2Graph is a member."""
-        parts = self.parts(Table2Graph)
+        # Variants are checked on the same rows, so their evidence would not add up.
+        own = _parts(self.members["table2graph"]) if "table2graph" in self.members else ()
+        parts = [part for part in own if isinstance(part, Table2Graph)]
         return ColumnLinks.pooled([part.links for part in parts]) if parts else None
 
     def parts(self, kind: type[M]) -> list[M]:
@@ -265,7 +267,7 @@ class Model(Predictor):
                 settings=Settings.model_validate(saved["settings"]),
                 encoder=encoder,
                 members={
-                    name: load_member(MEMBERS[name], folder / "members" / name, encoder.task)
+                    name: load_member(member_class(name), folder / "members" / name, encoder.task)
                     for name in saved["blend"]
                 },
                 blend=Blend({name: np.array(own) for name, own in saved["blend"].items()}),

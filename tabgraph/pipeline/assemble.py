@@ -32,7 +32,7 @@ class Assemble(Step[TrainedModel]):
     """Make one model that has learned from every fold, score any test rows, and save it."""
 
     name = "assemble"
-    workers = "threads"
+    is_partitioned = True
 
     settings: Settings
     data: Result[Dataset]
@@ -87,7 +87,7 @@ class Assemble(Step[TrainedModel]):
             first = fitted.parts[0]
             training = Training(
                 fold=Fold(data.encoder, rows, rows[:0]),
-                settings=self.settings,
+                settings=self.settings.of_member(name),
                 graph=graph if first.uses_graph else None,
                 seconds=self.seconds * first.time_share / shares,
                 progress=partial(work.progress, name),

@@ -49,7 +49,7 @@ class Graphs:
 @dataclass(frozen=True)
 class BuildGraphs(Step[Graphs]):
     name = "graph"
-    workers = "threads"
+    is_partitioned = True
     prefix = "graph_"
 
     settings: Settings

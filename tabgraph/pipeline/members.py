@@ -11,16 +11,16 @@ import numpy as np
 from tabgraph.config import Settings
 from tabgraph.data.dataset import Dataset, Fold
 from tabgraph.data.rows import Rows
-from tabgraph.data.task import Task
+from tabgraph.data.task import TASKS, Task
 from tabgraph.files import atomic, load_array, load_arrays, read_json, save_arrays, write_json
 from tabgraph.graph.rowgraph import RowGraph
 from tabgraph.members.base import Batch, Member, Training
 from tabgraph.members.blend import Blend, Heads
-from tabgraph.members.registry import MEMBERS
+from tabgraph.members.registry import member_class
 from tabgraph.model.held_out import HeldOut
 from tabgraph.model.judging import check_judging, chosen_metric, chosen_threshold
 from tabgraph.pipeline.graph import Graphs
-from tabgraph.pipeline.steps import Result, Step, Work, Workers
+from tabgraph.pipeline.steps import Piece, Result, Step, Work
 from tabgraph.plugins import source_digest
 from tabgraph.runtime.hardware import one_thread, threads_for
 from tabgraph.runtime.threads import thread_count
@@ -39,7 +39,7 @@ class Fitted:
 
 @dataclass(frozen=True, kw_only=True)
 class FitMember(Step[Fitted]):
-    """Several folds are fitted side by side, on one thread each."""
+    """Each fold is a piece, which a worker may have fitted already."""
 
     member: str
     settings: Settings
@@ -53,44 +53,50 @@ class FitMember(Step[Fitted]):
         return self.member
 
     @property
-    def workers(self) -> Workers:
-        return "processes" if len(self.folds) > 1 else None
-
-    @property
     def key(self) -> object:
-        member = MEMBERS[self.member]
+        member = member_class(self.member)
         used = self.settings.only("seed", "device", "time_limit", *member.sections)
         # With a limit, the other members decide its share of the time.
-        rivals = self.settings.time_limit and self.settings.model
+        rivals = self.settings.time_limit and self.settings.only("model", "variants")
         inputs = self.data.key, self.folds, self.graphs and self.graphs.key
         return inputs, used, rivals, source_digest(member)
 
-    def compute(self, work: Work) -> None:
-        check_judging(self.settings, self.data.value.encoder.task)
-        count, start = len(self.folds), time.monotonic()
+    def pieces(self, folder: Path) -> list[Piece]:
+        check_judging(self.settings, task := self.data.value.encoder.task)
         fit = _FoldFit(
-            kind=MEMBERS[self.member],
+            kind=member_class(self.member),
+            task=task,
             settings=self.settings.without_secrets(),
-            data=self.data.folder,
-            graphs=self.graphs.folder if self.graphs else None,
-            out=work.folder.absolute(),
-            bagged=count,
-            seconds=self.seconds / -(-count // thread_count()),
+            data=self.data.folder.absolute(),
+            graphs=self.graphs.folder.absolute() if self.graphs else None,
+            out=folder.absolute(),
+            bagged=len(self.folds),
+            seconds=self.seconds / self._turns,
         )
-        if count == 1:
-            fit(self.folds[0], partial(work.progress, self.member))
-        else:
-            for done, _ in enumerate(work.mapper(fit, self.folds), 1):
-                work.progress(self.member, done / count)
-        if time.monotonic() - start > 0.8 * self.seconds:
+        return [partial(fit, number) for number in self.folds]
+
+    @property
+    def _turns(self) -> int:
+        """How many folds each core fits."""
+        return -(-len(self.folds) // thread_count())
+
+    def compute(self, work: Work) -> None:
+        def report(before: int, done: float) -> None:
+            work.progress(self.member, (before + done) / len(self.folds))
+
+        for before, piece in enumerate(self.pieces(work.folder)):
+            piece(partial(report, before))
+        fits = [read_json(work.folder / str(fold) / "fit.json") for fold in self.folds]
+        work.summary.seconds = self._turns * float(np.mean([fit["seconds"] for fit in fits]))
+        if work.summary.seconds > 0.8 * self.seconds:
             work.summary.notes.append(
                 f"time_limit cut the training of {self.member} to about {self.seconds:,.1f} s."
             )
-        curves = read_json(work.folder / str(self.folds[0]) / "curves.json")
+        curves = fits[0]["curves"]
         work.summary.curves |= {f"{self.member}_{name}": curve for name, curve in curves.items()}
 
     def load(self, folder: Path) -> Fitted:
-        kind, task = MEMBERS[self.member], self.data.value.encoder.task
+        kind, task = member_class(self.member), self.data.value.encoder.task
         done = [folder / str(fold) for fold in self.folds]
         heads = np.concatenate([load_array(own / "heads.npy") for own in done])
         return Fitted([kind.load(own / "member", task) for own in done], heads)
@@ -98,9 +104,10 @@ class FitMember(Step[Fitted]):
 
 @dataclass(frozen=True, kw_only=True)
 class _FoldFit:
-    """Fits one member on one fold. It holds only paths, so that any worker can take it."""
+    """Fits one member on one fold. It holds no rows, so that any worker can take it."""
 
     kind: type[Member]
+    task: Task
     settings: Settings
     data: Path
     graphs: Path | None
@@ -108,10 +115,12 @@ class _FoldFit:
     bagged: int
     seconds: float
 
-    def __call__(self, number: int, progress: Callable[[float], None] = lambda done: None) -> None:
+    def __call__(self, number: int, progress: Callable[[float], None]) -> None:
         if (done := self.out / str(number)).exists():
             return
-        fold = Dataset.load(self.data).fold(number)
+        TASKS.register(self.task.objective, type(self.task))  # A worker may not know a program's.
+        start, fold = time.monotonic(), Dataset.load(self.data).fold(number)
+        self.out.mkdir(parents=True, exist_ok=True)
         # Each fold has a seed of its own, so that a bag's parts differ by more than their rows.
         seed = (self.settings.seed + 1_000 * (number - 1)) % 2**32
         training = Training(
@@ -132,7 +141,9 @@ class _FoldFit:
             (draft / "member").mkdir(parents=True)
             member.save(draft / "member")
             np.save(draft / "heads.npy", heads)
-            write_json(draft / "curves.json", training.curves)
+            seconds = time.monotonic() - start
+            write_json(draft / "fit.json", {"seconds": seconds, "curves": training.curves})
+        progress(1)
 
 
 @dataclass(frozen=True)

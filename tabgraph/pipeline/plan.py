@@ -1,17 +1,19 @@
 """The steps from a table to a classifier or a regressor, for `fit`, the flow and tuning alike."""
 
 import math
+import time
 
 from tabgraph.config import Settings
 from tabgraph.data.dataset import Dataset
 from tabgraph.errors import InputError
-from tabgraph.members.registry import MEMBERS, chosen_members
+from tabgraph.members.registry import chosen_members, member_class
 from tabgraph.pipeline.assemble import Assemble
 from tabgraph.pipeline.graph import BuildGraphs
 from tabgraph.pipeline.ingest import Ingest
 from tabgraph.pipeline.members import FitBlend, FitMember, Judged
 from tabgraph.pipeline.steps import Result, Runner, Table
 from tabgraph.pipeline.trained_model import TrainedModel
+from tabgraph.runtime.hardware import SMALL_TABLE, choose_device
 
 # Of a time limit: what learning the held-out rows and judging take, against the members' fits, ...
 REFIT_SHARE, JUDGING_SHARE = 0.15, 0.15
@@ -36,32 +38,36 @@ def fit_folds(
     data: Result[Dataset], folds: tuple[int, ...], settings: Settings, run: Runner
 ) -> Result[Judged]:
     """Fit each member without each of these folds, and blend on what they held out."""
-    chosen = {name: MEMBERS[name] for name in chosen_members(data.value.fold(folds[0]), settings)}
+    fold = data.value.fold(folds[0])
+    chosen = {name: member_class(name) for name in chosen_members(fold, settings)}
     graphs = None
     if settings.graph.k and any(member.uses_graph for member in chosen.values()):
         graphs = run(BuildGraphs(settings, data, folds))
 
+    def step(name: str, seconds: float) -> FitMember:
+        own, graph = settings.of_member(name), graphs if chosen[name].uses_graph else None
+        return FitMember(
+            member=name, settings=own, data=data, folds=folds, graphs=graph, seconds=seconds
+        )
+
+    on_cpu = choose_device(settings.device).type == "cpu"
+    is_long = len(folds) > 1 or (on_cpu and len(fold.train) >= SMALL_TABLE)
+    if not settings.time_limit:
+        run.share_out([step(name, math.inf) for name in chosen], is_long)
     members, shares = {}, REFIT_SHARE * (len(folds) == 1) + JUDGING_SHARE
     shares = (1 + shares) * sum(member.time_share for member in chosen.values())
     for name, member in chosen.items():
         # What one member overruns or leaves, the later ones give up or get.
-        seconds = _seconds_left(settings, run) * member.time_share / shares
+        fit = step(name, _seconds_left(settings, run) * member.time_share / shares)
         shares -= member.time_share
-        members[name] = run(
-            FitMember(
-                member=name,
-                settings=settings,
-                data=data,
-                folds=folds,
-                graphs=graphs if member.uses_graph else None,
-                seconds=seconds,
-            )
-        )
+        if settings.time_limit:
+            run.share_out([fit], is_long)
+        members[name] = run(fit)
     return run(FitBlend(settings=settings, data=data, folds=folds, graphs=graphs, members=members))
 
 
 def _seconds_left(settings: Settings, run: Runner) -> float:
     """What the time limit leaves, once the model's assembly is set aside."""
-    spent = sum(summary.seconds for summary in run.summaries.values())
+    spent = time.monotonic() - run.started
     linking = sum(run.summaries[step].seconds for step in {"ingest", "graph"} & {*run.summaries})
     return max((settings.time_limit or math.inf) - spent - ASSEMBLING_SHARE * linking, 0.01)

@@ -1,24 +1,28 @@
 """A step of a plan, its result, and running steps in this process."""
 
 import logging
+import operator
+import tempfile
 import time
 from abc import ABC, abstractmethod
-from contextlib import nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import ClassVar, Generic, Literal, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import polars as pl
 
 from tabgraph.data.schema import Schema
 from tabgraph.files import read_json, write_json
 from tabgraph.runtime.console import say, shown_progress
-from tabgraph.runtime.progress import Progress, silent
-from tabgraph.runtime.threads import Mapper, on_processes, on_threads
+from tabgraph.runtime.progress import Meter, Progress, relayed, silent
+from tabgraph.runtime.threads import Mapper, on_processes, on_threads, thread_count
 
 T = TypeVar("T")
-Workers = Literal["threads", "processes"] | None
+Piece = Callable[[Callable[[float], None]], None]
+"""Work that any process can do. It reports the share done, and does no harm if it runs twice."""
 
 logger = logging.getLogger("tabgraph")
 
@@ -61,20 +65,20 @@ class Step(ABC, Generic[T]):
     """Computes a value into a folder. Its fields are its settings and the results that it needs."""
 
     prefix: ClassVar[str] = ""  # of its figures' names in MLflow
+    is_partitioned: ClassVar[bool] = False  # whether it uses its mapper
 
     @property
     @abstractmethod
     def name(self) -> str: ...
 
     @property
-    def workers(self) -> Workers:
-        """What its mapper must run on: threads do for work that releases the GIL."""
-        return None
-
-    @property
     @abstractmethod
     def key(self) -> object:
         """Everything that its value depends on, which the cache files it under."""
+
+    def pieces(self, folder: Path) -> list[Piece]:
+        """What workers can do in its folder beforehand, which `compute` then finds done."""
+        return []
 
     @abstractmethod
     def compute(self, work: Work) -> None: ...
@@ -88,7 +92,7 @@ class Step(ABC, Generic[T]):
         work.folder.mkdir(parents=True, exist_ok=True)
         summary, start = work.summary, time.monotonic()
         self.compute(work)
-        summary.seconds = time.monotonic() - start
+        summary.seconds = max(summary.seconds, time.monotonic() - start)
         summary.figures = {name: float(value) for name, value in summary.figures.items()}
         write_json(work.folder / "summary.json", asdict(summary))
 
@@ -118,6 +122,7 @@ class Runner(ABC):
 
     def __init__(self) -> None:
         self.summaries: dict[str, Summary] = {}
+        self.started = time.monotonic()
 
     def __call__(self, step: Step[T]) -> Result[T]:
         result = Result(step, self.execute(step))
@@ -128,6 +133,19 @@ class Runner(ABC):
     def execute(self, step: Step[T]) -> Path:
         """Run the step, or find it done, and return its folder."""
 
+    @abstractmethod
+    def share_out(self, steps: Sequence[Step[Any]], is_long: bool) -> None:
+        """Have workers do these steps' pieces. Only long work is worth starting processes for."""
+
+
+def side_by_side(pieces: list[Piece], folder: Path, mapper: Mapper, progress: Progress) -> None:
+    """Do the pieces on the mapper's workers, which must see the folder."""
+    with tempfile.TemporaryDirectory(prefix=".progress-", dir=folder.absolute()) as scratch:
+        meters = [Meter(Path(scratch, str(number))) for number in range(len(pieces))]
+        calls = [partial(piece, meter) for piece, meter in zip(pieces, meters, strict=True)]
+        with relayed(meters, "members", progress):
+            list(mapper(operator.call, calls))
+
 
 class InProcess(Runner):
     """With no server and no cache. If `verbose`, it shows progress and each step's notes."""
@@ -137,11 +155,19 @@ class InProcess(Runner):
         self.folder, self.verbose = Path(folder), verbose
 
     def execute(self, step: Step[T]) -> Path:
-        mapper = on_processes if step.workers == "processes" else on_threads
-        with shown_progress(step.name) if self.verbose else nullcontext(silent) as progress:
-            step.run(work := Work(self.folder / step.name, mapper, progress))
+        with self._progress(step.name) as progress:
+            step.run(work := Work(self.folder / step.name, on_threads, progress))
         if self.verbose:
             say(f"{step.name}: done in {work.summary.seconds:.1f} s")
         for note in work.summary.notes:
             (say if self.verbose else logger.info)(note)
         return work.folder
+
+    def share_out(self, steps: Sequence[Step[Any]], is_long: bool) -> None:
+        pieces = [piece for step in steps for piece in step.pieces(self.folder / step.name)]
+        if is_long and min(len(pieces), thread_count()) > 1:
+            with self._progress("members") as progress:
+                side_by_side(pieces, self.folder, on_processes, progress)
+
+    def _progress(self, name: str) -> AbstractContextManager[Progress]:
+        return shown_progress(name) if self.verbose else nullcontext(silent)

@@ -13,6 +13,7 @@ import polars as pl
 from distributed import Client
 
 from tabgraph.config import Settings, make_settings
+from tabgraph.config.models import Variants
 from tabgraph.data.dataset import Dataset
 from tabgraph.errors import InputError
 from tabgraph.model.judging import chosen_metric
@@ -51,6 +52,10 @@ def search(
     data: Result[Dataset], given: Mapping[str, Any], client: Client, trials: int
 ) -> Iterator[Trial]:
     """Yield each trial as it ends. The first is the given settings, so none worse can win."""
+    given = {
+        **given,
+        "variants": dict.fromkeys(Variants.model_fields, ()),
+    }  # one member
     settings = make_settings(given)
     metric = chosen_metric(settings)
     optuna.logging.set_verbosity(optuna.logging.ERROR)

@@ -86,7 +86,12 @@ class Workspace:
 
     @contextmanager
     def attempt(self, output: Path) -> Iterator[Path]:
-        """Yield a folder that becomes `output`, with what an interrupted attempt finished in it.
+        """Yield the `draft` of an output, which then becomes it."""
+        yield (draft := self.draft(output))
+        draft.rename(output)
+
+    def draft(self, output: Path) -> Path:
+        """The folder that a step works in, with what an interrupted attempt finished there.
 
         The step's older outputs are deleted.
         """
@@ -97,8 +102,7 @@ class Workspace:
         draft.mkdir(parents=True, exist_ok=True)
         for torn in list(draft.rglob(".writing-*")):
             _remove(torn)
-        yield draft
-        draft.rename(output)
+        return draft
 
     def clear(self) -> None:
         """Delete all that is kept from one run to the next."""

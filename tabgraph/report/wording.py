@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tabgraph.config.models import variant_of
 from tabgraph.data.metrics import find_metric
 from tabgraph.members.registry import MEMBERS
 
@@ -26,7 +27,10 @@ def title_of(name: str) -> str:
     """What a contender or a metric is called on the page."""
     if metric := find_metric(name):
         return capitalised(metric.title)
-    return MEMBERS[name].title if name in MEMBERS.names() else NAMES.get(name, name)
+    kind, number = variant_of(name)
+    if kind not in MEMBERS.names():
+        return NAMES.get(name, name)
+    return MEMBERS[kind].title + (f" {number}" if number > 1 else "")
 
 
 def capitalised(text: str) -> str:

@@ -85,7 +85,7 @@ def dask_mapper(scheduler: str | None, shared: Path) -> Iterator[Mapper]:
         yield partial(_map, client)
 
 
-def _map(client: Client, function: Callable[[int], Any], pieces: Sequence[int]) -> Iterator[Any]:
+def _map(client: Client, function: Callable[[Any], Any], pieces: Sequence[Any]) -> Iterator[Any]:
     futures = client.map(partial(on_one_thread, function), pieces, pure=False)
     return (future.result() for future in futures)
 

@@ -19,6 +19,18 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cpu")
 
 
+@contextmanager
+def quick_products(wanted: bool) -> Iterator[None]:
+    """Let oneDNN multiply matrices, in bfloat16 where the processor gains by it."""
+    products = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    before = products.fp32_precision
+    products.fp32_precision = "bf16" if wanted else before
+    try:
+        yield
+    finally:
+        products.fp32_precision = before
+
+
 def threads_for(rows: int) -> AbstractContextManager[None]:
     """Keep a small table to one thread: more gain nothing, and on a busy machine mostly wait."""
     return one_thread() if rows < SMALL_TABLE else nullcontext()

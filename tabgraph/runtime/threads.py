@@ -1,4 +1,4 @@
-"""Running numbered pieces of work, on threads or processes here, or on a cluster's workers."""
+"""Running pieces of work, on threads or processes here, or on a cluster's workers."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,7 +9,7 @@ import joblib
 
 T = TypeVar("T")
 
-Mapper = Callable[[Callable[[int], Any], Sequence[int]], Iterable[Any]]
+Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 """Like `map`. The function can be pickled, and does no harm if it runs twice."""
 
 
@@ -28,10 +28,13 @@ def on_threads(function: Callable[[Any], T], pieces: Iterable[Any]) -> Iterator[
         yield from pool.map(function, pieces)
 
 
-def on_processes(function: Callable[[Any], T], pieces: Iterable[Any]) -> Iterator[T]:
+def on_processes(function: Callable[[Any], T], pieces: Sequence[Any]) -> Iterator[T]:
     """For work that holds the GIL or seeds torch. The processes are kept for the next call."""
-    with joblib.parallel_config("loky", inner_max_num_threads=1):
-        run = joblib.Parallel(thread_count(), return_as="generator", initializer=_let_memory_grow)
+    count = min(thread_count(), len(pieces))
+    with joblib.parallel_config("loky", inner_max_num_threads=thread_count() // count):
+        run = joblib.Parallel(
+            count, return_as="generator", batch_size=1, initializer=_let_memory_grow
+        )
         yield from run(map(joblib.delayed(function), pieces))
 
 

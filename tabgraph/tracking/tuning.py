@@ -20,9 +20,21 @@ from tabgraph.tracking.runs import Run
 
 @dataclass(frozen=True)
 class Tuned:
-    best: Trial
+    ranked: list[Trial]  # the best first
     first: Trial
     measure: str
+    starting: dict[str, Any]  # the model's section, as the first trial had it
+
+    @property
+    def best(self) -> Trial:
+        return self.ranked[0]
+
+    def changes(self, model: str, keep: int) -> dict[str, Any]:
+        """The best trial's settings. The runners-up become variants, on the best one's graph."""
+        best = self.best.changes.get(model, {})
+        undone = {name: self.starting[name] for name in best}  # for the first trial, which has none
+        others = [undone | trial.changes.get(model, {}) for trial in self.ranked[1:keep]]
+        return self.best.changes | ({"variants": {model: others}} if others else {})
 
 
 def tune(
@@ -47,7 +59,8 @@ def tune(
             run.end("FINISHED", "scored")
             say(f"Trial {trial.number + 1} of {trials}: {measure} {trial.score:.4g}")
             done.append(trial)
-    best = min(done, key=lambda trial: trial.loss)
+    best, *_ = ranked = sorted(done, key=lambda trial: trial.loss)
     job.run.log_metrics({f"best_{measure}": best.score, f"starting_{measure}": done[0].score})
     job.run.tag(best_trial=str(best.number))
-    return Tuned(best, done[0], measure)
+    starting = getattr(job.settings, str(job.settings.model)).model_dump()
+    return Tuned(ranked, done[0], measure, starting)

@@ -6,12 +6,14 @@ import pytest
 from sklearn.metrics import log_loss
 
 import tabgraph
-from tabgraph.config import DataSettings
+from tabgraph.config import DataSettings, make_settings
 from tabgraph.data import folds
+from tabgraph.data.task import TASKS, Classification
 from tabgraph.members.bag import Bag
 from tabgraph.members.base import Batch
 from tabgraph.members.gcn.member import Gcn
-from tabgraph.runtime import threads
+from tabgraph.members.table2graph.member import Table2Graph
+from tabgraph.pipeline import plan
 
 QUICK = {"gcn": {"epochs": 10, "width": 32}, "table2graph": {"epochs": 25}, "trees": {"rounds": 60}}
 BAGGED_ROWS = folds.BAGGED_ROWS
@@ -76,14 +78,34 @@ def test_a_metric_does_not_leak_coin_flips_into_the_scores():
     assert estimator.summaries_["assemble"].figures["valid_blend_log_loss"] > 0.68
 
 
-def test_folds_in_other_processes_give_the_same_model(monkeypatch):
+@pytest.mark.parametrize("count", [1, 2])
+def test_members_and_folds_in_other_processes_give_the_same_model(monkeypatch, count):
+    class Own(Classification):
+        """No worker can import it."""
+
     def probabilities(workers):
-        monkeypatch.setattr(threads, "thread_count", lambda: workers)
-        settings = {"table2graph": {"epochs": 2}, "data": {"folds": 2}}
-        estimator = tabgraph.TabGraphClassifier("table2graph", settings=settings)
+        monkeypatch.setenv("OMP_NUM_THREADS", str(workers))
+        settings = {"table2graph": {"epochs": 2}, "data": {"folds": count}}
+        members = ["table2graph", "ridge"]
+        estimator = tabgraph.TabGraphClassifier(members, objective="own", settings=settings)
         return estimator.fit(*table(200)).predict_proba(table(20, 1)[0])
 
-    np.testing.assert_array_equal(probabilities(1), probabilities(2))
+    monkeypatch.setitem(TASKS._entries, "own", Own)
+    monkeypatch.setattr(plan, "SMALL_TABLE", 100)
+    here = probabilities(1)
+    monkeypatch.setattr(Table2Graph, "fit", None)  # So only another process can fit it.
+    np.testing.assert_array_equal(probabilities(2), here)
+
+
+def test_a_variant_is_a_member_with_its_own_settings(tmp_path):
+    settings = QUICK | {"data": {"folds": 1}, "variants": {"gcn": [{"width": 8}], "trees": [{}]}}
+    tabgraph.TabGraphClassifier("gcn", settings=settings).fit(*table(200)).save(tmp_path / "model")
+    members = tabgraph.load(tmp_path / "model").model_.members
+    sizes = {n: (m.network.settings.width, m.network.settings.epochs) for n, m in members.items()}
+    assert sizes == {"gcn": (32, 10), "gcn_2": (8, 10)}
+    for wrong, named in ({"widht": 8}, "widht"), ({"architecture": "paper"}, "one architecture"):
+        with pytest.raises(tabgraph.InputError, match=named):
+            make_settings({"variants": {"gcn": [wrong]}})
 
 
 @pytest.mark.parametrize(

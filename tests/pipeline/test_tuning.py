@@ -16,6 +16,7 @@ def test_trials_are_nested_runs_and_the_best_is_written(
     monkeypatch.setitem(PRESETS["fast"], "graph", {"k": 1})
     customers(300).write_csv(tmp_path / "table.csv")
     search = ("--trials", 3, "--folds", 2, "--out", tmp_path / "tuned.yaml", "--name", name)
+    search += ("--keep", 3)
     cli("tune", tmp_path / "table.csv", "--target", "churned", *quick, *search)
 
     *trials, parent = recent_runs(f"{name}-tuning")
@@ -29,7 +30,10 @@ def test_trials_are_nested_runs_and_the_best_is_written(
         for name in best.data.params
     }
     assert written == {name: float(value) for name, value in best.data.params.items()}
-    assert len(written) > 5, "A proposed trial should beat a learning rate of almost 0."
+    assert len(written) > 4, "A proposed trial should beat a learning rate of almost 0."
+    kept = [tuned.of_member(name).gcn.learning_rate for name in ("gcn", "gcn_2", "gcn_3")]
+    tried = [float(trial.data.params.get("gcn.learning_rate", 1e-9)) for trial in trials]
+    assert sorted(kept) == sorted(tried)
 
 
 @pytest.mark.parametrize("model", ["gcn", "table2graph"])

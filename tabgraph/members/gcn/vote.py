@@ -10,6 +10,7 @@ from tabgraph.data.task import Task
 from tabgraph.graph.metric import SHARPNESS
 from tabgraph.graph.rowgraph import RowGraph
 from tabgraph.members.base import Batch
+from tabgraph.members.gcn.attention import NO_EDGE, edge_weights, look, weighted_sum
 from tabgraph.members.gcn.base import RowNetwork
 from tabgraph.members.gcn.messages import gather_messages
 from tabgraph.members.neural.layers import FeatureEmbedding, StackedLinear, perceptrons
@@ -111,26 +112,17 @@ class Vote(nn.Module):
             batch.links, batch.graph, coordinates, float(self.scale), self.outputs
         )
         inputs = torch.from_numpy(gathered).to(own.device)
-        is_edge = torch.from_numpy(batch.links.ids >= 0).to(own.device)
-        labels, distances = (
-            inputs[..., : 2 * self.outputs].contiguous(),
-            inputs[..., 2 * self.outputs],
+        labels = inputs[..., : 2 * self.outputs].contiguous()
+        distances = inputs[..., 2 * self.outputs].contiguous()
+        absent = torch.from_numpy(np.float32(NO_EDGE) * (batch.links.ids < 0)).to(own.device)
+        logits, scores = (absent - self.sharpness[:, None, None] * distances), self.scores.unbind()
+        first, second = logits.unbind()
+        messages, _, pooled = look(
+            self.message(inputs), self.from_own(own), scores[0], first, labels
         )
-
-        def weigh(logits: Tensor) -> Tensor:
-            return torch.where(is_edge, logits, -1e30).softmax(1) * is_edge
-
-        def pool(messages: Tensor, look: int) -> tuple[Tensor, Tensor]:
-            weights = weigh(messages @ self.scores[look] - self.sharpness[look] * distances)
-            return torch.cat([_sum(weights, labels), _sum(weights, messages)], dim=1), weights
-
-        messages = self.message(inputs).add_(self.from_own(own)[:, None]).relu_()
-        pooled, _ = pool(messages, 0)
-        messages = self.rethink(messages).add_(messages).add_(self.from_pooled(pooled)[:, None])
-        pooled, weights = pool(messages.relu_(), 1)
-        plain = weigh(-distances * (SHARPNESS / float(self.scale)))
-        return pooled, weights, _sum(plain, labels[..., : self.outputs])
-
-
-def _sum(weights: Tensor, values: Tensor) -> Tensor:
-    return torch.bmm(weights[:, None], values)[:, 0]
+        with_itself = self.rethink.weight + torch.eye(MESSAGE, device=own.device)
+        _, weights, pooled = look(
+            messages @ with_itself.T, self.from_pooled(pooled), scores[1], second, labels
+        )
+        plain = edge_weights(absent - distances * (SHARPNESS / float(self.scale)))
+        return pooled, weights, weighted_sum(plain, labels)[:, : self.outputs]

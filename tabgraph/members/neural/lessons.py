@@ -1,15 +1,14 @@
 """What a network is shown in training, and afterwards, to catch up with the newest rows."""
 
 import copy
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from tabgraph.data.rows import Rows, subset
+from tabgraph.data.rows import Rows, spans, subset
 from tabgraph.data.segments import new_segments
 from tabgraph.graph.rowgraph import RowGraph
 from tabgraph.members.base import Batch, Training
@@ -45,9 +44,11 @@ class Lessons:
         graph = training.graph and training.graph.sampled(network.fanout)
         return cls(rows, graph, training, Blur.of(training.fold.encoder))
 
-    def loss(self, network: Network, positions: np.ndarray) -> Tensor:
-        batch = Batch.of_stored(self.rows, positions, self.graph)
-        return network.loss(batch._replace(rows=self.blur(batch.rows)) if self.blur else batch)
+    def batches(self, positions: np.ndarray, done: float) -> Iterator[Batch]:
+        """The batches of (steps, size) positions. Their edges are drawn in one call."""
+        whole = Batch.of_stored(self.rows, positions.ravel(), self.graph)
+        whole = whole._replace(rows=self.blur(whole.rows)) if self.blur else whole
+        return map(whole.take, spans(positions.size, positions.shape[1]))
 
     def continued(
         self, network: Network, draws: np.ndarray, seconds: float, pace: float = PACE
@@ -63,7 +64,8 @@ class Lessons:
             network.to(choose_device(self.training.settings.device)),
             np.random.default_rng(0).permutation(draws),
             own.model_copy(update=gentle | {"schedule": "cycle"}),
-            batch_loss=partial(self.loss, network),
+            batch_loss=network.loss,
+            prepare=self.batches,
             validate=lambda candidate: np.nan,
             seed=self.training.settings.seed,
             seconds=seconds,

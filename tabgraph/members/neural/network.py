@@ -43,10 +43,12 @@ class Network(nn.Module, ABC):
     prior: tuple[float, ...] = (1.0,)  # each head's weight before validation rows are seen
     fanout = 0  # the edges that are drawn for a row in training
     settings: NetworkSettings
+    here: Tensor  # It moves with the network, and so tells its device.
 
     def __init__(self, shape: Shape, task: Task) -> None:
         super().__init__()
         self.shape, self.task = shape, task
+        self.register_buffer("here", torch.empty(0), persistent=False)
 
     def adapt(self, knots: dict[int, np.ndarray], graph: RowGraph | None) -> None:
         """Set what is measured from the training rows, and not learned by gradient."""
@@ -62,7 +64,7 @@ class Network(nn.Module, ABC):
 
     def tensor(self, array: np.ndarray) -> Tensor:
         writable = np.require(array, requirements="W")  # torch warns of a mapped file's rows.
-        return torch.from_numpy(writable).to(next(self.parameters()).device)
+        return torch.from_numpy(writable).to(self.here.device)
 
     def task_loss(self, outputs: Tensor, rows: Rows) -> Tensor:
         """The weighted mean over the rows, and over the ensemble's independent networks."""

@@ -3,7 +3,7 @@
 import copy
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,11 +16,14 @@ from torch import Tensor, nn
 from tabgraph.config.models import TrainingSettings
 from tabgraph.data.rows import spans
 from tabgraph.files import atomic
+from tabgraph.runtime.hardware import quick_products
+from tabgraph.runtime.optimiser import AdamW
 
 CHECKPOINT_SECONDS = 20.0
 AVERAGE_EVERY = 4
 PATIENCE = 4
-RUN, WINDOW = 1_024, 2**21  # rows
+LARGE_BATCH = 512  # oneDNN's overhead takes its gain on a smaller one.
+RUN, WINDOW, PREPARED = 1_024, 2**21, 4_096  # rows
 
 
 @contextmanager
@@ -45,9 +48,10 @@ def train(
     examples: np.ndarray,
     settings: TrainingSettings,
     *,
-    batch_loss: Callable[[np.ndarray], Tensor],
+    batch_loss: Callable[[Any], Tensor],
     validate: Callable[[Any], float],
     seed: int,
+    prepare: Callable[[np.ndarray, float], Iterable[Any]] = lambda batches, done: batches,
     noise: float = 0,
     checkpoint: Path | None = None,
     seconds: float = math.inf,
@@ -58,6 +62,7 @@ def train(
     Training runs in rounds. After each, `validate` scores a running average of the weights (lower
     is better; NaN if there is nothing to score), and rounds that are worse by more than the share
     `noise` end the training.
+    `prepare` turns the (steps, size) examples of several steps into what `batch_loss` takes.
     A run that resumes from `checkpoint` ends with the same weights. When `seconds` is too short
     for all steps, the learning rate follows the clock instead. Returns the learning curves.
     """
@@ -66,9 +71,7 @@ def train(
     steps = math.ceil(settings.epochs * len(examples) / size)
     rounds = min(steps, count_rounds(settings.epochs))
     average = copy.deepcopy(network).requires_grad_(False)
-    optimiser = torch.optim.AdamW(
-        network.parameters(), weight_decay=settings.weight_decay, fused=True
-    )
+    optimiser = AdamW(network.parameters(), settings.weight_decay)
     parts: dict[str, Any] = {"network": network, "average": average, "optimiser": optimiser}
     history = History(best=copy.deepcopy(network.state_dict()))
     if checkpoint and checkpoint.exists():
@@ -85,19 +88,22 @@ def train(
     for number in range(len(history.valid_loss), rounds):
         network.train()
         losses: list[Tensor] = []
-        with seeded(seed * rounds + number):
-            for step in range(steps * number // rounds, steps * (number + 1) // rounds):
+        own = range(steps * number // rounds, steps * (number + 1) // rounds)
+        runs = (own[span] for span in spans(len(own), max(1, PREPARED // size)))
+        prepared = (
+            batch
+            for run in runs
+            for batch in prepare(np.stack([batches[step] for step in run]), run.start / steps)
+        )
+        with seeded(seed * rounds + number), quick_products(size >= LARGE_BATCH):
+            for step, batch in zip(own, prepared, strict=True):
                 used = (time.monotonic() - start) / seconds
                 if used >= 1 and losses:
                     break
                 # The clock takes over late, so that a limit with room to spare changes nothing.
                 done = min(max((step + 0.5) / steps, 2 * used - 1), 1)
-                optimiser.param_groups[0]["lr"] = _learning_rate(settings, step, steps, done)
-                loss = batch_loss(batches[step])
-                optimiser.zero_grad()
-                if loss.isfinite():
-                    loss.backward()
-                    optimiser.step()
+                if math.isfinite((loss := batch_loss(batch)).item()):
+                    optimiser.step(loss, _learning_rate(settings, step, steps, done))
                 losses.append(loss.detach())
                 if step % AVERAGE_EVERY == 0:
                     with torch.no_grad():  # remembers about the last tenth of the steps so far
@@ -128,7 +134,7 @@ def train(
     if checkpoint:
         checkpoint.unlink(missing_ok=True)
     network.load_state_dict(history.best)
-    network.eval().zero_grad()
+    network.eval()
     progress(1)
     curves = {"train_loss": history.train_loss, "valid_loss": history.valid_loss}
     return {name: curve for name, curve in curves.items() if not np.isnan(curve).any()}

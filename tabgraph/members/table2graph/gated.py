@@ -1,8 +1,9 @@
 """The default Table2Graph, whose graph is taught which columns really interact."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import softsign
 
 from tabgraph.config.models import Table2GraphSettings
 from tabgraph.data.rows import Rows
@@ -16,6 +17,24 @@ from tabgraph.members.table2graph.base import HEAD_WIDTH, ColumnNetwork, spread
 PROBED_ROWS = 32
 PROBED_LINKS = 32
 RESTING_REWARD = 0.01
+
+
+class _Gated(torch.autograd.Function):
+    """`state + value ⊙ softsign(gate)`, in half the passes over memory. It overwrites `gate`."""
+
+    @staticmethod
+    def forward(context: Any, state: Tensor, value: Tensor, gate: Tensor) -> Tensor:
+        slope = gate.abs().add_(1).reciprocal_()
+        context.save_for_backward(value, gate.mul_(slope), slope)
+        return state.addcmul(value, gate)
+
+    @staticmethod
+    def backward(context: Any, *outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        (value, opening, slope), gradient = context.saved_tensors, outputs[0].contiguous()
+        return gradient, gradient * opening, (gradient * value).mul_(slope).mul_(slope)
+
+
+gated = _Gated.apply
 
 
 class GatedTable2Graph(ColumnNetwork):
@@ -52,7 +71,7 @@ class GatedTable2Graph(ColumnNetwork):
         mixing = (adjacency.detach() + resting[:, None] / self.size).fill_diagonal_(0)
         state = nodes
         for value, gate in zip(self.values, self.gates, strict=True):
-            state = state.addcmul(value(state), softsign(gate(spread(mixing, state))))
+            state = gated(state, value(state), gate(spread(mixing, state)))
         flat = self.dropout(state.transpose(0, 1).flatten(1))
         hidden = self.body(flat)
         return Output([self.head(hidden) + self.direct(flat)], hidden[0])
