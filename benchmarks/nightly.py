@@ -1,5 +1,8 @@
 """`tabgraph train` on tables in time order: its loss on the next rows, beside refitted trees."""
 
+from collections import Counter
+from itertools import product
+
 import numpy as np
 import polars as pl
 
@@ -8,10 +11,11 @@ from benchmarks.harness import Benchmark, Figures, show
 from benchmarks.timed import CUTS, TIMED, refitted_trees
 
 PEERS = ("lightgbm", "catboost")
-OURS = {"graphs": ("--set", "model=[gcn, table2graph]"), "default": ()}
+# The second finds its members in the first one's cache, so only the first is timed.
+OURS = {"default": (), "graphs": ("--set", "model=[gcn, table2graph]")}
 LEAST_RATIO = 0.9  # so that one table cannot carry the mean
 
-benchmark = Benchmark("nightly", __doc__)
+benchmark, versions = Benchmark("nightly", __doc__), Counter[str]()
 
 
 def run(table: str, cut: float, method: str) -> Figures:
@@ -19,13 +23,16 @@ def run(table: str, cut: float, method: str) -> Figures:
     past, future = kind.night(kind.load(benchmark.data), cut)
     if method in PEERS:
         return refitted_trees(method, kind, past, future)
-    name, source, out = f"{table}-{method}-{len(past)}", home / "past.parquet", home / "out.parquet"
+    name, source, out = f"{table}-{len(past)}", home / "past.parquet", home / "out.parquet"
     past.write_parquet(source)
     future.write_parquet(home / "future.parquet")
     roles = ("--target", kind.target, "--time", kind.time, "--name", name)
     roles += ("--task", "regression" if kind.regression else "classification")
     figures = command("train", "train", source, *roles, *OURS[method], may_be_rejected=True)
-    command("predict", "predict", name, home / "future.parquet", "--version", 1, "--out", out)
+    versions[name] += 1
+    chosen = ("--version", versions[name], "--out", out)
+    command("predict", "predict", name, home / "future.parquet", *chosen)
+    figures = figures if versions[name] == 1 else {}
     predicted = pl.read_parquet(out)["prediction" if kind.regression else "probability_1"]
     return figures | {"loss": kind.loss(predicted.to_numpy(), future)}
 
@@ -34,10 +41,8 @@ with fresh_home() as home:
     from tabgraph.runtime.prefect_server import prefect_api  # once it is configured
 
     with prefect_api(lasting=True):
-        for method in (*PEERS, *OURS):
-            for table in TIMED:
-                for cut in CUTS:
-                    benchmark.measure(run, table=table, cut=cut, method=method)
+        for table, cut, method in product(TIMED, CUTS, (*PEERS, *OURS)):
+            benchmark.measure(run, table=table, cut=cut, method=method)
 
 losses = pl.from_dicts(benchmark.records()).pivot("method", index=["table", "cut"], values="loss")
 show(losses)

@@ -9,6 +9,7 @@ from benchmarks.harness import Benchmark, Figures, show, timed
 from benchmarks.ours import warm_up
 
 OURS = {"default": {}, "fast": {"preset": "fast"}, "best": {"preset": "best"}}
+WITHOUT_TREES = "no trees"
 REFERENCE = "CAT (default)"
 
 
@@ -24,7 +25,11 @@ def run(table: str, method: str) -> Figures:
     train, test = (frame.filter(is_test=side).drop("is_test") for side in (False, True))
     regression = frame["target"].dtype.is_numeric()
     make = tabgraph.TabGraphRegressor if regression else tabgraph.TabGraphClassifier
-    model = make(**OURS[method])
+    if method == WITHOUT_TREES:
+        members = {(r["table"], r["method"]): r["members"] for r in benchmark.records()}
+        model = make([name for name in members[table, "default"].split() if name != "trees"])
+    else:
+        model = make(**OURS[method])
     _, seconds = timed(lambda: model.fit(train.drop("target"), train["target"]))
     features, truth = test.drop("target"), test["target"].to_numpy()
     predicted = model.predict(features) if regression else model.predict_proba(features)[:, 1]
@@ -37,7 +42,8 @@ def run(table: str, method: str) -> Figures:
         "fit_seconds": seconds,
         "one_row_ms": 1000
         * np.median([timed(lambda: model.predict(features[:1]))[1] for _ in range(21)]),
-        "trees_weight": summary.get("weight_trees", 0),
+        "members": " ".join(model.model_.members),
+        "trees_weight": sum(share for name, share in summary.items() if "weight_trees" in name),
     }
 
 
@@ -45,8 +51,8 @@ if __name__ == "__main__":
     benchmark = Benchmark("tabarena", __doc__)
     published = pl.read_csv(benchmark.data / "tabarena" / "published.csv")
     reference = published.filter(method=REFERENCE).select(table="dataset", theirs="metric_error")
-    for method in OURS:
-        for table in reference["table"]:
+    for table in reference["table"]:
+        for method in (*OURS, WITHOUT_TREES):
             benchmark.measure(run, table=table, method=method)
 
     results = benchmark.means(["table", "method"]).join(reference, "table")

@@ -60,11 +60,11 @@ def predict(
 ) -> None:
     """Write one prediction for each row of a table, in order."""
     from tabgraph.config.run import ScoringSettings
-    from tabgraph.tracking.locating import model_folder
+    from tabgraph.tracking.locating import model_folder_soon
 
     if interval is not None and not 0 < interval < 1:
         raise InputError(f"--interval is between 0 and 1, such as 0.9, not {interval:g}.")
-    settings, saved = options.reading_settings(config, assignments), model_folder(model, version)
+    settings = options.reading_settings(config, assignments)
     scoring = ScoringSettings(
         source=table,
         query=query,
@@ -84,10 +84,11 @@ def predict(
         done = score_and_track(model, scoring, settings, version, unfamiliarity=unfamiliarity)
         output.print(done.reason)
         return
-    from tabgraph.tracking.scoring import scored
+    with model_folder_soon(model, version, meanwhile="tabgraph.tracking.scoring") as saved:
+        from tabgraph.tracking.scoring import scored
 
-    with scored(saved, scoring, settings, unfamiliarity) as batch:
-        output.print(f"Wrote {batch.count:,} predictions to {batch.write()}")
+        with scored(saved, scoring, settings, unfamiliarity) as batch:
+            output.print(f"Wrote {batch.count:,} predictions to {batch.write()}")
 
 
 def export(

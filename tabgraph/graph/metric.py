@@ -84,6 +84,7 @@ def learn_metric(
     random = np.random.default_rng(seed)
     points, target = torch.from_numpy(plain(rows)), torch.from_numpy(rows.target)
     origins = Origins.of_rows(rows)
+    is_restricted = origins.group.any() or not np.isnan(origins.as_of).all()
     shared = np.arange(len(plain.weights))
     if blocks is not None:
         shared[: len(blocks)] = blocks
@@ -94,14 +95,16 @@ def learn_metric(
     pool = _with_rare_classes_repeated(rows.target, task.classes)
 
     def step(squares: torch.Tensor, queries: np.ndarray, others: np.ndarray, rate: float) -> None:
-        group, when = origins.group[queries, None], origins.as_of[queries, None]
-        allowed = may_see(group, when, origins.group[others], origins.time[others])
-        visible = torch.from_numpy(allowed & (others >= 0) & (others != queries[:, None]))
-        logits = torch.where(visible, -SHARPNESS * squares.clamp(min=1e-6).sqrt(), -1e4)
+        visible = (others >= 0) & (others != queries[:, None])
+        if is_restricted:
+            group, when = origins.group[queries, None], origins.as_of[queries, None]
+            visible &= may_see(group, when, origins.group[others], origins.time[others])
+        hidden = torch.from_numpy(np.float32(-1e4) * ~visible)
+        logits = hidden.add(squares.clamp(min=1e-6).sqrt(), alpha=-SHARPNESS)
         share, theirs = logits.softmax(1), torch.from_numpy(task.vectors(rows.target[others]))
         vote = (share[:, None] @ theirs)[:, 0] if len(others) > 1 else share @ theirs[0]
         losses = task.losses(task.link(vote, VOTE_FLOOR), target[queries])
-        optimiser.step((losses * visible.any(1)).mean(), rate)
+        optimiser.step((losses * torch.from_numpy(visible.any(1))).mean(), rate)
 
     for _ in range(150 if len(rows) > 200 else 30):
         if time.monotonic() > deadline:
@@ -110,10 +113,9 @@ def learn_metric(
             random.permutation(subset(pool, size, int(random.integers(2**32))))
             for size in (128, 1_536)
         )
-        weights = log_weights.exp()[features]
-        left, right = points[queries] * weights, points[others] * weights
-        squares = torch.addmm(right.square().sum(1), left, right.T, alpha=-2)
-        step(squares + left.square().sum(1, keepdim=True), queries, others[None], 0.05)
+        scales, left, right = (2 * log_weights).exp()[features], points[queries], points[others]
+        squares = torch.addmm(right.square() @ scales, left * scales, right.T, alpha=-2)
+        step(squares + (left.square() @ scales)[:, None], queries, others[None], 0.05)
 
     if len(rows) > LARGE_TABLE and time.monotonic() < deadline:
         chosen = random.choice(pool, LARGE_TABLE)

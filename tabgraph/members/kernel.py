@@ -1,6 +1,7 @@
 """Kernel regression on the whole matrix of the rows' similarities, for smooth tables."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
 from time import monotonic
 from typing import Self
@@ -100,9 +101,7 @@ class Kernel(Member):
 
     def predict(self, batch: Batch) -> np.ndarray:
         scales, points = torch.tensor(self.log_scales).exp(), self._scaled(batch.rows)
-        stored, coefficients = (
-            torch.from_numpy(a).double() for a in (self.points, self.coefficients)
-        )
+        stored, coefficients = self._in_double
         means = torch.cat(
             [
                 _similarities(points[span], stored, scales) @ coefficients
@@ -112,8 +111,16 @@ class Kernel(Member):
         means = means.clamp(0, 1) if self.task.classes else means
         return self.task.link(means, FLOOR)[:, None].numpy()
 
+    @cached_property
+    def _in_double(self) -> list[Tensor]:
+        return [torch.from_numpy(array).double() for array in (self.points, self.coefficients)]
+
+    @cached_property
+    def _metric(self) -> Metric:
+        return Metric.plain(len(self.quantiles), self.levels)
+
     def save(self, folder: Path) -> None:
-        save_arrays(folder, {name: array for name, array in vars(self).items() if name != "task"})
+        save_arrays(folder, {own.name: getattr(self, own.name) for own in fields(self)[1:]})
 
     @classmethod
     def load(cls, folder: Path, task: Task) -> Self:
@@ -121,10 +128,7 @@ class Kernel(Member):
 
     def _coordinates(self, rows: Rows) -> tuple[Tensor, np.ndarray]:
         """(rows, dimensions) ranks, values and categories, and the feature that each belongs to."""
-        metric, grid = (
-            Metric.plain(len(self.quantiles), self.levels),
-            np.linspace(-1.7, 1.7, QUANTILES),
-        )
+        metric, grid = self._metric, np.linspace(-1.7, 1.7, QUANTILES)
         ranks = [
             np.interp(v, known, grid)
             for v, known in zip(rows.numbers.T, self.quantiles, strict=True)

@@ -58,7 +58,7 @@ class VoteGcn(RowNetwork):
 
     def forward(self, batch: Batch) -> Output:
         numbers = self.tensor(batch.rows.numbers)
-        embedded = self.embedding(numbers, self.tensor(batch.rows.codes))
+        embedded = self.embedding(batch.rows)
         if self.rates:
             embedded[self.shape.curved :] += self.rates(batch.rows)[self.embedding.categories]
         inputs = torch.cat([numbers, embedded.transpose(0, 1).flatten(1)], dim=1)

@@ -1,11 +1,15 @@
 """Layers that both networks use."""
 
 import math
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from tabgraph.data.rows import Rows
+from tabgraph.graph.compiled import hot_loop
 
 UNKNOWN_RATE = 0.02
 FEW_LEVELS = 32
@@ -64,12 +68,14 @@ class FeatureEmbedding(nn.Module):
 
     curved: Tensor
     knots: Tensor
+    heights: Tensor  # of all curves at their knots, worked out once for all predictions
 
     def __init__(self, curved: int, knots: int, levels: list[int], width: int, pace: float) -> None:
         super().__init__()
         self.pace = pace
         self.register_buffer("curved", torch.zeros(curved, dtype=torch.long))
         self.register_buffer("knots", torch.zeros(curved, knots))
+        self.register_buffer("heights", torch.zeros(curved * knots, width), persistent=False)
         self.steps = nn.Parameter(torch.zeros(curved, knots, width))
         self.spikes = nn.Parameter(torch.zeros(curved, knots, width))
         self.few = _Categories(levels, np.less_equal(levels, FEW_LEVELS), width, 0.5)
@@ -90,23 +96,46 @@ class FeatureEmbedding(nn.Module):
         for row, values in zip(self.knots, knots.values(), strict=True):
             row[: len(values)] = torch.from_numpy(values)
 
-    def forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
-        """(curved numbers + categories of few levels + those of many, rows, width)."""
-        features, count, width = self.steps.shape
-        values = numbers.T[self.curved]
-        upper = torch.searchsorted(self.knots, values).clamp(1, count - 1)
-        low, high = self.knots.gather(1, upper - 1), self.knots.gather(1, upper)
-        along = ((values - low) / (high - low)).clamp(0, 1)
+    def train(self, mode: bool = True) -> Self:
+        if not mode:
+            self.heights = self._heights().detach()
+        return super().train(mode)
+
+    def _heights(self) -> Tensor:
         used = (self.knots < 1e9).sum(1)[:, None, None]
         curves = self.steps.cumsum(1) * (self.pace / used.sqrt())
-        table = (curves - curves.mean(1, keepdim=True) + self.pace / 2 * self.spikes).view(
-            -1, width
-        )
-        upper += count * torch.arange(features, device=upper.device)[:, None]
-        curved = _look_up(table, upper - 1).lerp(_look_up(table, upper), along[..., None])
+        return (curves - curves.mean(1, keepdim=True) + self.pace / 2 * self.spikes).flatten(0, 1)
+
+    def forward(self, rows: Rows) -> Tensor:
+        """(curved numbers + categories of few levels + those of many, rows, width)."""
+        heights = self._heights() if self.training else self.heights
+        knots, codes = self.knots.cpu().numpy(), rows.codes
+        around = np.empty((2, len(knots), len(rows)), np.int64)
+        along = np.empty((len(knots), len(rows), 1), np.float32)
+        _locate(rows.numbers.T[self.curved.cpu().numpy()], knots, around, along)
+        low, high = _look_up(heights, around).unbind()
         if self.training:  # Teaches the code that an unseen category will get.
-            codes = codes * (torch.rand(codes.shape, device=codes.device) > UNKNOWN_RATE)
-        return torch.cat([curved, self.few(codes), self.many(codes)])
+            codes = codes * (torch.rand(codes.shape).numpy() > UNKNOWN_RATE)
+        parts = [own(codes) for own in (self.few, self.many) if own.count]
+        curved = low.lerp(high, torch.from_numpy(along).to(low.device))
+        return torch.cat([curved, *parts]) if parts else curved
+
+
+@hot_loop
+def _locate(values: np.ndarray, knots: np.ndarray, around: np.ndarray, along: np.ndarray) -> None:
+    """For (curves, rows) values: the two knots around each, and how far it is from the lower."""
+    curves, count = knots.shape
+    for curve in range(curves):
+        own = knots[curve]
+        for row in range(values.shape[1]):
+            value, lower, left = values[curve, row], 0, count - 1
+            while left > 1:  # A binary search with no branch to mispredict.
+                lower += left // 2 * (own[lower + left // 2] < value)
+                left -= left // 2
+            around[0, curve, row] = curve * count + lower
+            around[1, curve, row] = curve * count + lower + 1
+            share = (value - own[lower]) / (own[lower + 1] - own[lower])
+            along[curve, row, 0] = min(max(share, 0), 1)
 
 
 class _Categories(nn.Module):
@@ -120,10 +149,12 @@ class _Categories(nn.Module):
         counts = np.array(levels, int)[chosen]
         self.register_buffer("columns", torch.from_numpy(np.flatnonzero(chosen)))
         self.register_buffer("offsets", torch.from_numpy(np.cumsum(counts) - counts))
+        self.count = len(counts)
         self.table = nn.Parameter(spread * torch.randn(counts.sum(), width))
 
-    def forward(self, codes: Tensor) -> Tensor:
-        return _look_up(self.table, codes.T[self.columns] + self.offsets[:, None])
+    def forward(self, codes: np.ndarray) -> Tensor:
+        columns, offsets = self.columns.cpu().numpy(), self.offsets.cpu().numpy()
+        return _look_up(self.table, codes.T[columns] + offsets[:, None])
 
 
 def _square_sum(x: Tensor) -> Tensor:
@@ -132,9 +163,10 @@ def _square_sum(x: Tensor) -> Tensor:
     return 2 * half - half.detach()
 
 
-def _look_up(table: Tensor, index: Tensor) -> Tensor:
-    if table.is_cuda:  # There, only this one's gradient is repeatable.
-        return functional.embedding(index, table)
+def _look_up(table: Tensor, places: np.ndarray) -> Tensor:
+    index = torch.from_numpy(places)
+    if table.is_cuda or not torch.is_grad_enabled():  # On a CPU its gradient is slow.
+        return functional.embedding(index.to(table.device), table)
     return table.index_select(0, index.flatten()).view(*index.shape, table.shape[1])
 
 

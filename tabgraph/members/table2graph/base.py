@@ -67,7 +67,7 @@ class ColumnNetwork(Network):
         embedded = self.node_of[
             torch.cat([self.embedding.curved, count + self.embedding.categories])
         ]
-        return nodes.index_add_(0, embedded, self.embedding(numbers, self.tensor(rows.codes)))
+        return nodes.index_add_(0, embedded, self.embedding(rows))
 
     def from_nodes(self, nodes: Tensor, adjacency: Tensor) -> Output:
         raise NotImplementedError

@@ -37,11 +37,18 @@ class _Gated(torch.autograd.Function):
 gated = _Gated.apply
 
 
+def _mixing(adjacency: Tensor) -> Tensor:
+    """The diagonal's weight is spread over all columns, or a link not yet found never would be."""
+    adjacency = adjacency.detach()
+    return (adjacency + adjacency.diag()[:, None] / len(adjacency)).fill_diagonal_(0)
+
+
 class GatedTable2Graph(ColumnNetwork):
     """`X + U(X) ⊙ softsign(W(A·X))`, with a reward for each link: how much its columns interact."""
 
     rewards: Tensor
     probed: Tensor
+    mixing: Tensor
 
     def __init__(self, shape: Shape, settings: Table2GraphSettings, task: Task) -> None:
         super().__init__(shape, settings, task)
@@ -56,20 +63,22 @@ class GatedTable2Graph(ColumnNetwork):
         self.rates = CategoryRates(shape.levels, task, width)
         self.register_buffer("rewards", torch.zeros(size, size))
         self.register_buffer("probed", torch.zeros(size, size, dtype=torch.long))
+        self.register_buffer("mixing", _mixing(self.adjacency), persistent=False)
+
+    def train(self, mode: bool = True) -> "GatedTable2Graph":
+        super().train(mode)
+        self.mixing = _mixing(self.adjacency)
+        return self
 
     def count_labels(self, rows: Rows) -> None:
         self.rates.count(rows)
 
     def nodes(self, rows: Rows) -> Tensor:
-        return (
-            super().nodes(rows).index_add_(0, self.node_of[self.shape.numbers :], self.rates(rows))
-        )
+        nodes, categories = super().nodes(rows), self.node_of[self.shape.numbers :]
+        return nodes.index_add_(0, categories, self.rates(rows)) if len(categories) else nodes
 
     def from_nodes(self, nodes: Tensor, adjacency: Tensor) -> Output:
-        # The diagonal's weight is spread over all columns, or a link not yet found never would be.
-        resting = adjacency.detach().diag()
-        mixing = (adjacency.detach() + resting[:, None] / self.size).fill_diagonal_(0)
-        state = nodes
+        state, mixing = nodes, _mixing(adjacency) if self.training else self.mixing
         for value, gate in zip(self.values, self.gates, strict=True):
             state = gated(state, value(state), gate(spread(mixing, state)))
         flat = self.dropout(state.transpose(0, 1).flatten(1))
