@@ -54,6 +54,8 @@ class Trees(Member):
             np.ptp(train.target) and any(np.ptp(a, 0).any() for a in (train.numbers, train.codes))
         ):
             return cls(task, None)
+        if timed := bool(fold.encoder.timeline):
+            train = train[np.argsort(train.time, kind="stable")]
         own, deadline = (
             _sized(training.settings.trees, train, task),
             time.monotonic() + training.seconds,
@@ -73,6 +75,7 @@ class Trees(Member):
                 # Each border costs time however few the rows are.
                 "border_count": int(np.clip(len(train) // 4, 16, 254)),
                 "one_hot_max_size": ONE_HOT_LEVELS,
+                "has_time": timed,  # A row's target rates then come from earlier rows alone.
                 "random_seed": training.settings.seed,
                 "thread_count": torch.get_num_threads(),
                 "allow_writing_files": False,
