@@ -49,12 +49,13 @@ class Settings(RunSettings):
         return self
 
     def of_member(self, name: str) -> Self:
-        """The settings with a variant's changes made."""
+        """The settings with a variant's changes made, and a seed of its own."""
         kind, number = variant_of(name)
         if number == 1:
             return self
         own, changes = getattr(self, kind), getattr(self.variants, kind)[number - 2]
-        return self.model_copy(update={kind: own.model_validate(own.model_dump() | changes)})
+        own, seed = own.model_validate(own.model_dump() | changes), (self.seed + number) % 2**32
+        return self.model_copy(update={kind: own, "seed": seed})
 
     @property
     def named_members(self) -> list[str]:

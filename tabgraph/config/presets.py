@@ -22,10 +22,14 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "default": {},
     "best": {
-        "graph": {"k": 24},
-        "trees": {"effort": 3},
-        "gcn": {"effort": 2.5},
-        "table2graph": {"effort": 2.5},
+        # Members that differ gain more than longer training of the same ones.
+        "variants": {
+            "gcn": [{"effort": 2.5, "members": 1}],
+            "table2graph": [
+                {"effort": 2, "width": 8, "layers": 3, "learning_rate": 0.008, "curve_pace": 5}
+            ],
+            "trees": [{"depth": 8}, {"depth": 4, "effort": 2}],
+        },
         "recommender": {"neighbours": 128},
     },
     "paper": {
