@@ -16,6 +16,7 @@ from tabgraph import InputError, TabGraphClassifier, TabGraphRegressor
 TINY = {
     "gcn": {"epochs": 8, "members": 1, "width": 32, "learning_rate": 0.02, "batch_size": 64},
     "table2graph": {"epochs": 2},
+    "trees": {"rounds": 10},
 }
 EXEMPT = {
     f"check_sample_weight_equivalence_on_{form}_data": "A repeated row is a new node in the graph."

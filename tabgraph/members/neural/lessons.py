@@ -44,7 +44,7 @@ class Lessons:
         graph = training.graph and training.graph.sampled(network.fanout)
         return cls(rows, graph, training, Blur.of(training.fold.encoder))
 
-    def batches(self, positions: np.ndarray, done: float) -> Iterator[Batch]:
+    def batches(self, positions: np.ndarray) -> Iterator[Batch]:
         """The batches of (steps, size) positions. Their edges are drawn in one call."""
         whole = Batch.of_stored(self.rows, positions.ravel(), self.graph)
         whole = whole._replace(rows=self.blur(whole.rows)) if self.blur else whole

@@ -51,7 +51,7 @@ def train(
     batch_loss: Callable[[Any], Tensor],
     validate: Callable[[Any], float],
     seed: int,
-    prepare: Callable[[np.ndarray, float], Iterable[Any]] = lambda batches, done: batches,
+    prepare: Callable[[np.ndarray], Iterable[Any]] = iter,
     noise: float = 0,
     checkpoint: Path | None = None,
     seconds: float = math.inf,
@@ -90,11 +90,7 @@ def train(
         losses: list[Tensor] = []
         own = range(steps * number // rounds, steps * (number + 1) // rounds)
         runs = (own[span] for span in spans(len(own), max(1, PREPARED // size)))
-        prepared = (
-            batch
-            for run in runs
-            for batch in prepare(np.stack([batches[step] for step in run]), run.start / steps)
-        )
+        prepared = (batch for run in runs for batch in prepare(np.stack([batches[s] for s in run])))
         with seeded(seed * rounds + number), quick_products(size >= LARGE_BATCH):
             for step, batch in zip(own, prepared, strict=True):
                 used = (time.monotonic() - start) / seconds
