@@ -13,6 +13,7 @@ from tabgraph.members.base import Member
 
 PRIOR_ROWS = 10.0
 TIMED_INDEPENDENCE = 0.1
+TOLERANCE = 1e-14  # Heads are so alike that the optimiser's usual one stops it on its way.
 
 Heads = dict[str, np.ndarray]
 """Each member's (rows, heads, outputs)."""
@@ -38,6 +39,7 @@ class Blend:
             prior / prior.sum(),
             offset=rows.offset,
             independence=independence,
+            tolerance=TOLERANCE,
         )
         parts = np.split(weights, np.cumsum([*map(len, priors)])[:-1])
         return cls(dict(zip(members, parts, strict=True)))
@@ -70,6 +72,7 @@ def fit_weights(
     *,
     offset: np.ndarray | float = 0.0,
     independence: float = 1,
+    tolerance: float | None = None,
 ) -> tuple[np.ndarray, float]:
     """Non-negative weights for (rows, heads, outputs), and the mean loss that they give.
 
@@ -101,5 +104,6 @@ def fit_weights(
         (loss, gradient), gap = mean_loss(weights), weights - prior
         return evidence * loss + PRIOR_ROWS * gap @ gap, evidence * gradient + 2 * PRIOR_ROWS * gap
 
-    weights = minimize(objective, prior, jac=True, bounds=[(0, None)] * len(prior)).x
+    bounds, options = [(0, None)] * len(prior), {"ftol": tolerance} if tolerance else None
+    weights = minimize(objective, prior, jac=True, bounds=bounds, options=options).x
     return weights, mean_loss(weights)[0]

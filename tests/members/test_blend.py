@@ -2,9 +2,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.optimize import nnls
 from scipy.special import softmax
 from sklearn import metrics
 
+from tabgraph.members import blend
 from tabgraph.members.blend import Blend, fit_weights
 
 HALVES = np.array([0.5, 0.5])
@@ -32,3 +34,16 @@ def test_regression_weights_are_those_of_least_squares(task_of):
     heads = np.random.default_rng(0).normal(size=(5000, 2, 1))
     weights, _ = fit_weights(task_of(0), heads, heads[..., 0] @ [0.8, 0.3], np.ones(5000), HALVES)
     np.testing.assert_allclose(weights, [0.8, 0.3], atol=0.01)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_heads_that_are_nearly_alike_get_the_exact_weights(task_of, seed, monkeypatch):
+    monkeypatch.setattr(blend, "PRIOR_ROWS", 0)
+    random = np.random.default_rng(seed)
+    truth, errors = random.normal(size=1_000), random.normal(size=(1_000, 12))
+    heads = truth[:, None] + np.geomspace(0.003, 0.5, 12) * errors
+    rows = labelled(truth + 0.01 * random.normal(size=1_000))
+    rows.time = np.nan * truth
+    members = {"all": SimpleNamespace(prior=(1,) * 12)}
+    found = Blend.fit(task_of(0), members, {"all": heads[..., None]}, rows).weights["all"]
+    np.testing.assert_allclose(found, nnls(heads, rows.target)[0], atol=2e-3)
