@@ -30,7 +30,7 @@ class Blend:
         priors = [member.prior for member in members.values()]
         stacked, prior = np.hstack([heads[name] for name in members]), np.hstack(priors)
         # Rows that are near in time err alike, so they say less about the next span.
-        independence = 1 if np.isnan(rows.time).all() else TIMED_INDEPENDENCE
+        timed = not np.isnan(rows.time).all()
         weights, _ = fit_weights(
             task,
             stacked,
@@ -38,9 +38,11 @@ class Blend:
             rows.weight,
             prior / prior.sum(),
             offset=rows.offset,
-            independence=independence,
+            independence=TIMED_INDEPENDENCE if timed else 1,
             tolerance=TOLERANCE,
         )
+        if timed and task.classes:  # One calm span is no reason to be surer than the members are.
+            weights = weights / max(weights.sum(), 1)
         parts = np.split(weights, np.cumsum([*map(len, priors)])[:-1])
         return cls(dict(zip(members, parts, strict=True)))
 

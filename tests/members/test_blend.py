@@ -47,3 +47,13 @@ def test_heads_that_are_nearly_alike_get_the_exact_weights(task_of, seed, monkey
     members = {"all": SimpleNamespace(prior=(1,) * 12)}
     found = Blend.fit(task_of(0), members, {"all": heads[..., None]}, rows).weights["all"]
     np.testing.assert_allclose(found, nnls(heads, rows.target)[0], atol=2e-3)
+
+
+@pytest.mark.parametrize(("time", "scale", "total"), [(np.nan, 0.5, 2), (1, 0.5, 1), (1, 2, 0.5)])
+def test_in_time_order_it_softens_probabilities_but_never_sharpens(task_of, time, scale, total):
+    random = np.random.default_rng(0)
+    logits = 2 * random.normal(size=(50_000, 2))
+    rows = labelled(random.multinomial(1, softmax(logits, axis=1)).argmax(1))
+    rows.time, members = np.full(len(logits), time), {"a": SimpleNamespace(prior=(1,))}
+    found = Blend.fit(task_of(2), members, {"a": scale * logits[:, None]}, rows)
+    assert found.weights["a"].sum() == pytest.approx(total, rel=0.05)
