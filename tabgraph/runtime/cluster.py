@@ -23,6 +23,8 @@ _WORKER_WAIT_SECONDS = 90
 _LOOKS = 100  # for a worker, in that time
 _LOCAL_SETTINGS = {
     "distributed.worker.profile.enabled": False,
+    # After a machine has slept, the scheduler would drop its workers as silent, and wait for ever.
+    "distributed.scheduler.worker-ttl": None,
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
 }
