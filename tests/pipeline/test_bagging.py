@@ -78,11 +78,15 @@ def test_a_metric_does_not_leak_coin_flips_into_the_scores():
     assert estimator.summaries_["assemble"].figures["valid_blend_log_loss"] > 0.68
 
 
-@pytest.mark.parametrize("count", [1, 2])
-def test_members_and_folds_in_other_processes_give_the_same_model(monkeypatch, count):
+def own_task():
     class Own(Classification):
         """No worker can import it."""
 
+    return Own
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_members_and_folds_in_other_processes_give_the_same_model(monkeypatch, count):
     def probabilities(workers):
         monkeypatch.setenv("OMP_NUM_THREADS", str(workers))
         settings = {"table2graph": {"epochs": 2}, "data": {"folds": count}}
@@ -90,7 +94,7 @@ def test_members_and_folds_in_other_processes_give_the_same_model(monkeypatch, c
         estimator = tabgraph.TabGraphClassifier(members, objective="own", settings=settings)
         return estimator.fit(*table(200)).predict_proba(table(20, 1)[0])
 
-    monkeypatch.setitem(TASKS._entries, "own", Own)
+    monkeypatch.setitem(TASKS._entries, "own", own_task())
     monkeypatch.setattr(plan, "SMALL_TABLE", 100)
     here = probabilities(1)
     monkeypatch.setattr(Table2Graph, "fit", None)  # So only another process can fit it.

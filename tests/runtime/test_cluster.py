@@ -38,6 +38,7 @@ def cluster(spawn, tmp_path_factory):
 def test_a_local_cluster_takes_only_its_own_client(tmp_path):
     with runtime.dask_client(None, tmp_path) as own:
         assert own.submit(abs, -1).result() == 1
+        assert own.cluster.scheduler.worker_ttl is None, "It must outlast the machine's sleep."
         with pytest.raises(OSError):
             Client(own.scheduler.address.replace("tls", "tcp"), timeout=0.3, set_as_default=False)
 
