@@ -21,7 +21,7 @@ from tabgraph.runtime.threads import Mapper, thread_count
 
 _WORKER_WAIT_SECONDS = 90
 _LOOKS = 100  # for a worker, in that time
-_LOCAL_SETTINGS = {
+_LOCAL_SETTINGS: dict[str, Any] = {
     "distributed.worker.profile.enabled": False,
     # After a machine has slept, the scheduler would drop its workers as silent, and wait for ever.
     "distributed.scheduler.worker-ttl": None,
