@@ -50,10 +50,13 @@ def fit_folds(
             member=name, settings=own, data=data, folds=folds, graphs=graph, seconds=seconds
         )
 
-    on_cpu = choose_device(settings.device).type == "cpu"
-    is_long = len(folds) > 1 or (on_cpu and len(fold.train) >= SMALL_TABLE)
+    def share_out(steps: list[FitMember]) -> None:
+        """A single fold stays with this machine's GPU, which a worker may lack."""
+        if len(folds) > 1 or choose_device(settings.device).type == "cpu":
+            run.share_out(steps, len(folds) > 1 or len(fold.train) >= SMALL_TABLE)
+
     if not settings.time_limit:
-        run.share_out([step(name, math.inf) for name in chosen], is_long)
+        share_out([step(name, math.inf) for name in chosen])
     members, shares = {}, REFIT_SHARE * (len(folds) == 1) + JUDGING_SHARE
     shares = (1 + shares) * sum(member.time_share for member in chosen.values())
     for name, member in chosen.items():
@@ -61,7 +64,7 @@ def fit_folds(
         fit = step(name, _seconds_left(settings, run) * member.time_share / shares)
         shares -= member.time_share
         if settings.time_limit:
-            run.share_out([fit], is_long)
+            share_out([fit])
         members[name] = run(fit)
     return run(FitBlend(settings=settings, data=data, folds=folds, graphs=graphs, members=members))
 

@@ -1,5 +1,7 @@
 """The default on a small table: every member is fitted on every fold."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -14,6 +16,7 @@ from tabgraph.members.base import Batch
 from tabgraph.members.gcn.member import Gcn
 from tabgraph.members.table2graph.member import Table2Graph
 from tabgraph.pipeline import plan
+from tabgraph.pipeline.steps import InProcess
 
 QUICK = {"gcn": {"epochs": 10, "width": 32}, "table2graph": {"epochs": 25}, "trees": {"rounds": 60}}
 BAGGED_ROWS = folds.BAGGED_ROWS
@@ -99,6 +102,17 @@ def test_members_and_folds_in_other_processes_give_the_same_model(monkeypatch, c
     here = probabilities(1)
     monkeypatch.setattr(Table2Graph, "fit", None)  # So only another process can fit it.
     np.testing.assert_array_equal(probabilities(2), here)
+
+
+@pytest.mark.parametrize(
+    ("device", "count", "shared"), [("cuda", 1, 0), ("cuda", 2, 1), ("cpu", 1, 1)]
+)
+def test_a_single_fold_stays_with_the_gpu(monkeypatch, device, count, shared):
+    calls = []
+    monkeypatch.setattr(plan, "choose_device", lambda _: SimpleNamespace(type=device))
+    monkeypatch.setattr(InProcess, "share_out", lambda *given: calls.append(given))
+    tabgraph.TabGraphClassifier("ridge", settings={"data": {"folds": count}}).fit(*table(200))
+    assert len(calls) == shared
 
 
 def test_a_variant_is_a_member_with_its_own_settings(tmp_path):
