@@ -1,4 +1,4 @@
-"""Accuracy and time of the row-graph model on all of Covertype, against LightGBM."""
+"""Accuracy and time on all of Covertype, against LightGBM."""
 
 import lightgbm
 
@@ -7,14 +7,14 @@ from benchmarks.ours import run_tabgraph
 from benchmarks.tables import load_split
 
 OURS = {preset: {"preset": preset} for preset in ("fast", "default", "best")}
-OURS["no graph"] = {"settings": {"graph": {"k": 0}}}
+OURS["no graph"] = {"model": "gcn", "settings": {"graph": {"k": 0}}}
 benchmark = Benchmark("covertype", __doc__)
 split = load_split(benchmark.data, "covertype", 0)
 
 
 def run(method: str) -> Figures:
     if method in OURS:
-        return run_tabgraph(split, model="gcn", **OURS[method])
+        return run_tabgraph(split, **OURS[method])
     model = lightgbm.LGBMClassifier(
         n_estimators=400, num_leaves=511, min_child_samples=5, reg_lambda=0.5, verbose=-1
     )

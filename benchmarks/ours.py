@@ -26,7 +26,7 @@ def rows_trained(model: Any, name: str) -> float:
         model.summaries_[name].curves[f"{name}_train_loss"],
     )
     epochs = network.settings.epochs
-    return network.shape.rows * epochs * len(curve) / count_rounds(epochs)
+    return network.shape.rows * epochs * len(curve) / count_rounds(epochs, network.shape.rows)
 
 
 def run_tabgraph(split: Split, *, eval_set: bool = True, **parameters: Any) -> Figures:

@@ -1,46 +1,60 @@
-"""The graph's partitions on one and on two one-thread `dask worker` processes."""
+"""`tabgraph train` on one thread, on one and two one-thread workers, and with nothing configured."""
 
-import shutil
-import tempfile
-from pathlib import Path
+import os
+import resource
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
 
-from distributed import LocalCluster
-from sklearn.preprocessing import StandardScaler
+import psutil
+from distributed import Client, LocalCluster
 
-from benchmarks.harness import Benchmark, Figures, show, timed
-from benchmarks.tables import load_split
-from tabgraph.config.models import GraphSettings
-from tabgraph.graph.search.partitioned import search_stored_rows
-from tabgraph.graph.similarity import similarity_edges
-from tabgraph.runtime.cluster import dask_mapper
-from tabgraph.runtime.progress import silent
+from benchmarks.commands import command, fresh_home, logged
+from benchmarks.harness import Benchmark, Figures, show
+from benchmarks.tables import TARGETS
+
+TABLES = {
+    "covertype": ("--target", TARGETS["covertype"]),
+    "grocery_coupon_lines": ("--target", "coupon_used", "--time", "transaction_timestamp"),
+}
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "POLARS_MAX_THREADS", "MKL_NUM_THREADS"), "1")
 
 
-def run(table: str) -> Figures:
-    """The best of three, after one that warms the workers. The index is built once, beforehand."""
-    points = StandardScaler().fit_transform(
-        load_split(benchmark.data, table, 0).features.to_numpy()
-    )
-    with tempfile.TemporaryDirectory() as scratch:
-        folder, seconds = Path(scratch), {}
-        similarity_edges(points, GraphSettings(), folder)
-        for workers in (1, 2):
-            with (
-                LocalCluster(
-                    n_workers=workers, threads_per_worker=1, dashboard_address="127.0.0.1:0"
-                ) as cluster,
-                dask_mapper(cluster.scheduler_address, folder) as mapper,
-            ):
-                times = []
-                for _ in range(4):
-                    shutil.rmtree(folder / "partitions")
-                    times.append(timed(lambda: search_stored_rows(folder, 16, mapper, silent))[1])
-            seconds[workers] = min(times[1:])
-    return {"one": seconds[1], "two": seconds[2], "ratio": seconds[1] / seconds[2]}
+@contextmanager
+def cluster_of(workers: int) -> Iterator[tuple[str, list[psutil.Process]]]:
+    """Its address and its workers, which have loaded the libraries, as after any earlier run."""
+    with ExitStack() as stack:
+        with patch.dict(os.environ, ONE_THREAD):
+            options = {"threads_per_worker": 1, "memory_limit": 0, "dashboard_address": None}
+            cluster = stack.enter_context(LocalCluster(n_workers=workers, **options))
+        client = stack.enter_context(Client(cluster))
+        client.run(lambda: bool(__import__("tabgraph.pipeline.plan")))
+        yield cluster.scheduler_address, [*map(psutil.Process, client.run(os.getpid).values())]
+
+
+def cpu_seconds(workers: list[psutil.Process]) -> tuple[float, float]:
+    """Of the commands that have ended, with their Prefect servers, and of the workers."""
+    ended = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return ended.ru_utime + ended.ru_stime, sum(sum(w.cpu_times()[:2]) for w in workers)
+
+
+def run(table: str, where: str) -> Figures:
+    arguments = ["train", benchmark.data / f"{table}.parquet", *TABLES[table], "--name", "timed"]
+    with fresh_home(), ExitStack() as stack:
+        workers: list[psutil.Process] = []
+        if where == "one thread":
+            stack.enter_context(patch.dict(os.environ, ONE_THREAD))
+        elif where != "default":
+            address, workers = stack.enter_context(cluster_of(int(where.split()[0])))
+            arguments += ["--set", f"scheduler={address}"]
+        before, figures = cpu_seconds(workers), command("train", *arguments)
+        own, theirs = (now - then for now, then in zip(cpu_seconds(workers), before, strict=True))
+        return figures | {"own_share": own / (own + theirs)} | logged("timed")
 
 
 if __name__ == "__main__":
     benchmark = Benchmark("workers", __doc__)
-    for table in ("covertype", "creditcard"):
-        benchmark.measure(run, table=table)
-    show(benchmark.means(["table"]))
+    for table in TABLES:
+        for where in ("one thread", "1 worker", "2 workers", "default"):
+            benchmark.measure(run, table=table, where=where)
+    show(benchmark.means(["table", "where"]).transpose(include_header=True))

@@ -5,10 +5,11 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from tabgraph.pipeline.steps import Runner, Step, Summary, Work, side_by_side
-from tabgraph.runtime.cluster import dask_mapper, scheduler_address
+from tabgraph.pipeline.pieces import side_by_side
+from tabgraph.pipeline.steps import Runner, Step, Summary, Work, are_for_processes
+from tabgraph.runtime.cluster import dask_mapper, dask_workers, scheduler_address
 from tabgraph.runtime.console import say, shown_progress
-from tabgraph.runtime.threads import on_processes, on_threads, thread_count
+from tabgraph.runtime.threads import LOCAL_PROCESSES, on_threads, thread_count
 from tabgraph.tasks.retries import task
 from tabgraph.tracking.job import Job
 
@@ -40,12 +41,10 @@ def run_pieces(job: Job, steps: Sequence[Step[Any]]) -> None:
     space, address = job.workspace, scheduler_address(job.settings.scheduler)
     outputs = [(step, space.output(step.name, step.key)) for step in steps]
     pieces = [p for step, out in outputs if not out.exists() for p in step.pieces(space.draft(out))]
-    if len(pieces) > (0 if address else 1):
-        with (
-            dask_mapper(address, space.folder) if address else nullcontext(on_processes) as mapper,
-            shown_progress("members") as progress,
-        ):
-            side_by_side(pieces, space.scratch(), mapper, progress)
+    if pieces if address else are_for_processes(pieces):
+        reached = dask_workers(address, space.folder) if address else nullcontext(LOCAL_PROCESSES)
+        with reached as workers, shown_progress("members") as progress:
+            side_by_side(pieces, space.scratch(), workers, progress)
 
 
 @task

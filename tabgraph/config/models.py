@@ -46,6 +46,7 @@ class GcnSettings(NetworkSettings):
     members: int | None = Field(None, ge=1)
     dropout: float | None = Field(None, ge=0, lt=1)
     fanout: int | None = Field(None, ge=1)
+    early_fanout: int | None = Field(None, ge=1)
     contrastive_weight: float = Field(0.05, ge=0)
     temperature: float = Field(0.2, gt=0)
 

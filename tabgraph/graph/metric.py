@@ -11,6 +11,7 @@ import torch
 
 from tabgraph.data.rows import Rows, subset
 from tabgraph.data.task import Task
+from tabgraph.graph.compiled import hot_loop
 from tabgraph.graph.origins import Origins, may_see
 from tabgraph.graph.search.index import Index
 from tabgraph.runtime.optimiser import AdamW
@@ -58,10 +59,26 @@ class Metric:
 
     def __call__(self, rows: Rows) -> np.ndarray:
         """(rows, dimensions) coordinates."""
-        places = rows.codes + (np.cumsum(self.levels) - self.levels)
-        blocks = [self.places[p, :width] for p, width in zip(places.T, self.widths, strict=True)]
-        points = np.hstack([rows.numbers, *blocks]) * self.weights[self.features]
-        return points if points.shape[1] else np.zeros((len(rows), 1), np.float32)
+        weights, count = self.weights[self.features], rows.numbers.shape[1]
+        points = np.zeros((len(rows), max(len(weights), 1)), np.float32)
+        np.multiply(rows.numbers, weights[:count], out=points[:, :count])
+        starts = np.cumsum(self.levels) - self.levels
+        _place(rows.codes + starts, self.places, self.widths, weights, points)
+        return points
+
+
+@hot_loop
+def _place(
+    levels: np.ndarray, places: np.ndarray, widths: np.ndarray, weights: np.ndarray, out: np.ndarray
+) -> None:
+    """Write the weighted places of (rows, columns) levels, as the rows' last coordinates."""
+    for row in range(len(levels)):
+        end = len(weights)
+        for column in range(len(widths) - 1, -1, -1):
+            end -= widths[column]
+            place = places[levels[row, column]]
+            for axis in range(widths[column]):
+                out[row, end + axis] = place[axis] * weights[end + axis]
 
 
 def learn_metric(

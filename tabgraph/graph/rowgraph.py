@@ -46,6 +46,7 @@ class RowGraph:
     nearest: Neighbours
     weights: np.ndarray
     sampler: NeighbourSampler | None = None
+    fanout: int = 0  # the edges that it draws for a row
 
     @classmethod
     def build(
@@ -73,6 +74,7 @@ class RowGraph:
                 recall=RecallTarget(recall or DEFAULT_RECALL, recall is None, seconds),
                 seed=settings.seed,
                 nodes=_nodes(rows, settings),
+                mapper=mapper,
             )
         device = choose_device(settings.device)
         if device.type == "cuda" and len(rows) <= blocked.MOST_ROWS:
@@ -125,8 +127,8 @@ class RowGraph:
 
     def sampled(self, fanout: int) -> Self:
         """The same graph for training: `stored_links` then draws a few edges afresh each time."""
-        fanout = min(fanout, self.weights.shape[1])
-        return replace(self, sampler=NeighbourSampler(self.nearest.ids, self.weights > 0, fanout))
+        sampler = self.sampler or NeighbourSampler(self.nearest.ids, self.weights > 0)
+        return replace(self, sampler=sampler, fanout=min(fanout, self.weights.shape[1]))
 
     def links(self, rows: Rows, origins: Origins | None = None) -> Links:
         """The edges into any rows. Unless their `origins` say otherwise, they are new ones."""
@@ -139,10 +141,10 @@ class RowGraph:
         tables = [table.take(positions, axis=0) for table in (*self.nearest, self.weights)]
         degrees = tables[-1].sum(1)
         if self.sampler:
-            places = self.sampler(positions)
+            places = self.sampler(positions, self.fanout)
             tables = [np.take_along_axis(table, places, axis=1) for table in tables]
             # Scaled so that the sampled sum estimates the whole one.
-            scale = np.maximum(self.sampler.degrees[positions, None] / self.sampler.fanout, 1)
+            scale = np.maximum(self.sampler.degrees[positions, None] / self.fanout, 1)
             tables[-1] *= (places >= 0) * scale.astype(np.float32)
         points = self.points.take(positions, axis=0)
         return _links(points, self.index.stored.take(positions), degrees, tables)

@@ -1,4 +1,4 @@
-"""DGL's neighbour sampler, handing back plain arrays."""
+"""DGL's neighbour sampler and its blocks, handing back plain arrays."""
 
 import os
 import sys
@@ -21,12 +21,28 @@ def import_dgl() -> Any:
     return dgl
 
 
-class NeighbourSampler:
-    """Draws at most `fanout` of each row's edges, uniformly and without replacement."""
+def block(rows: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What one layer needs for distinct rows with these (rows, edges) neighbours.
 
-    def __init__(self, ids: np.ndarray, is_edge: np.ndarray, fanout: int) -> None:
+    Returns the rows whose states it reads, which start with `rows`, and each neighbour's place
+    among them. Where there is no edge, the place is 0.
+    """
+    dgl, is_edge = import_dgl(), ids >= 0
+    targets = torch.from_numpy(rows.astype(np.int64))
+    edges = ids[is_edge].astype(np.int64), rows.repeat(is_edge.sum(1)).astype(np.int64)
+    frontier = dgl.graph(edges, num_nodes=1 + int(max(rows.max(initial=0), ids.max(initial=0))))
+    with one_thread():  # The order of its rows repeats only on one thread.
+        found = dgl.to_block(frontier, targets)
+    places = np.zeros(ids.shape, np.int64)
+    places.flat[np.flatnonzero(is_edge)[found.edata[dgl.EID].numpy()]] = found.edges()[0].numpy()
+    return found.srcdata[dgl.NID].numpy(), places
+
+
+class NeighbourSampler:
+    """Draws some of each row's edges, uniformly and without replacement."""
+
+    def __init__(self, ids: np.ndarray, is_edge: np.ndarray) -> None:
         self.dgl = import_dgl()
-        self.fanout = fanout
         self.degrees = is_edge.sum(1)
         self.starts = np.append(0, np.cumsum(self.degrees))
         # Edges run neighbour → row, and are numbered row by row.
@@ -39,14 +55,14 @@ class NeighbourSampler:
         )
         self.graph = self.dgl.graph(("csc", tuple(map(torch.from_numpy, csc))), num_nodes=len(ids))
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
+    def __call__(self, rows: np.ndarray, fanout: int) -> np.ndarray:
         """(rows, fanout) places in each row's list of neighbours, -1 where it has too few."""
         # DGL shares torch's OpenMP, and its draws repeat only on one thread.
         with one_thread():
             self.dgl.seed(int(torch.randint(2**31 - 1, ())))
             seeds = torch.from_numpy(rows).to(self.graph.idtype)
-            frontier = self.dgl.sampling.sample_neighbors(self.graph, seeds, self.fanout)
-        places = np.full((len(rows), self.fanout), -1)
-        drawn = np.arange(self.fanout) < self.degrees[rows, None]
+            frontier = self.dgl.sampling.sample_neighbors(self.graph, seeds, fanout)
+        places = np.full((len(rows), fanout), -1)
+        drawn = np.arange(fanout) < self.degrees[rows, None]
         places[drawn] = self.slots[frontier.edata[self.dgl.EID].numpy()]
         return places

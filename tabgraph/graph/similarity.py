@@ -60,9 +60,8 @@ def similarity_edges(
     if not (out / "index").exists():
         origins = Origins.of(np.arange(len(points)))
         recall = RecallTarget(settings.recall or DEFAULT_RECALL)
-        Index.build(
-            out / "index", _centred(points), origins, k=settings.k, recall=recall, seed=seed
-        )
+        chunks, k = _centred(points), settings.k
+        Index.build(out / "index", chunks, origins, k=k, recall=recall, seed=seed, mapper=mapper)
     nearest = search_stored_rows(out, settings.k, mapper, progress)
     return Edges(nearest, Kernel.fit(nearest, settings), Index.load(out / "index").recall)
 

@@ -15,6 +15,7 @@ from tabgraph.data.rows import Rows
 from tabgraph.data.task import Task
 from tabgraph.graph.origins import Origins
 from tabgraph.graph.rowgraph import Links, RowGraph, take_links
+from tabgraph.runtime.team import ALONE, Team
 
 
 class Batch(NamedTuple):
@@ -46,6 +47,8 @@ class Training:
     checkpoint: Path | None = None  # a file that outlives an interruption
     bagged: int = 1  # how many folds' members will be averaged
     seconds: float = math.inf  # its share of `time_limit`
+    rival: tuple[float, ...] = ()  # the validation losses of a member that has trained before it
+    team: Team = ALONE  # of at most `Member.most_workers`
     progress: Callable[[float], None] = lambda done: None
     curves: dict[str, list[float]] = field(default_factory=dict)
 
@@ -58,6 +61,8 @@ class Member(ABC):
     sections: ClassVar[set[str]] = set()  # of the settings that it reads, which key its cache
     time_share: ClassVar[float] = 1.0  # of `time_limit`, against the other members'
 
+    gave_up = False  # whether `fit` stopped, far behind its rival. The blend then leaves it out.
+
     @property
     def prior(self) -> tuple[float, ...]:
         """Each head's weight, against the other members', before validation rows are seen."""
@@ -67,6 +72,11 @@ class Member(ABC):
     def joins(cls, fold: Fold, settings: Settings) -> bool:
         """Whether it joins the blend although the setting `model` does not name it."""
         return False
+
+    @classmethod
+    def most_workers(cls, fold: Fold, settings: Settings) -> int:
+        """How many workers can share its fit on this fold, as a `Team`."""
+        return 1
 
     @classmethod
     @abstractmethod

@@ -1,17 +1,18 @@
-"""The last steps: learning from the rows that were held out, and the model to publish."""
+"""The last step: the model to publish."""
 
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from tabgraph.config import Settings
-from tabgraph.data.dataset import Dataset, Fold
+from tabgraph.data.dataset import Dataset
 from tabgraph.data.rows import Rows
+from tabgraph.data.task import Task
+from tabgraph.graph.rowgraph import RowGraph
 from tabgraph.members.bag import Bag
-from tabgraph.members.base import Batch, Member, Training
+from tabgraph.members.base import Batch, Member
 from tabgraph.members.table2graph.member import AUTO_COLUMNS
 from tabgraph.model.held_out import HeldOut
 from tabgraph.model.intervals import SHOWN_LEVELS
@@ -19,10 +20,13 @@ from tabgraph.model.judging import chosen_metric
 from tabgraph.model.model import Model
 from tabgraph.pipeline.calibration import calibrate
 from tabgraph.pipeline.members import Judged
+from tabgraph.pipeline.pieces import Piece
+from tabgraph.pipeline.refit import Refit, fresh_rows
 from tabgraph.pipeline.steps import Result, Step, Work
 from tabgraph.pipeline.trained import flat
 from tabgraph.pipeline.trained_model import TrainedModel
 from tabgraph.runtime.hardware import threads_for
+from tabgraph.runtime.team import ALONE
 
 TESTED_ROWS = 200_000
 
@@ -32,16 +36,19 @@ class Assemble(Step[TrainedModel]):
     """Make one model that has learned from every fold, score any test rows, and save it."""
 
     name = "assemble"
-    is_partitioned = True
 
     settings: Settings
     data: Result[Dataset]
     judged: Result[Judged]
+    relinked: Result[RowGraph] | None  # if rows have joined the graph
     seconds: float  # for the members to learn in
 
     @property
     def key(self) -> object:
         return self.judged.key, self.settings.only(*Model.saved_settings)
+
+    def pieces(self, folder: Path) -> list[Piece]:
+        return [*self._refits(folder).values()]
 
     def compute(self, work: Work) -> None:
         data, judged = self.data.value, self.judged.value
@@ -76,23 +83,38 @@ class Assemble(Step[TrainedModel]):
         held_out = HeldOut.load(folder / "held_out", model.task, chosen_metric(model.settings))
         return TrainedModel(model, folder / "model", self.data.value, held_out)
 
+    def _refits(self, folder: Path) -> dict[str, Refit]:
+        """Between them, the parts of a bag have learned every row. A lone member must learn on."""
+        data, judged, refits = self.data.value, self.judged.value, {}
+        if len(judged.folds) > 1 or not len(fresh_rows(data)):
+            return {}
+        members = {name: own for name, own in judged.members.items() if not own.gave_up}
+        shares = sum(fitted.parts[0].time_share for fitted in members.values())
+        graph = self.relinked.folder.absolute() if self.relinked else None
+        for name, fitted in members.items():
+            kind, settings = type(fitted.parts[0]), self.settings.of_member(name)
+            refits[name] = Refit(
+                kind=kind,
+                task=data.encoder.task,
+                settings=settings.without_secrets(),
+                data=self.data.folder.absolute(),
+                graph=graph if kind.uses_graph else None,
+                judged=fitted.folder.absolute(),
+                out=folder.absolute() / "members" / name,
+                seconds=self.seconds * kind.time_share / shares,
+                most_workers=kind.most_workers(data.fold(), settings),
+            )
+        return refits
+
     def _model(self, work: Work) -> Model:
         data, judged = self.data.value, self.judged.value
-        rows, graph = data.learned, judged.graphs.common() if judged.graphs else None
-        if graph and len(rows) > len(graph.rows):
-            graph = graph.over(rows, self.settings, work.folder / "graph", work.mapper)
-        members = {}
-        shares = sum(fitted.parts[0].time_share for fitted in judged.members.values())
-        for name, fitted in judged.members.items():
-            first = fitted.parts[0]
-            training = Training(
-                fold=Fold(data.encoder, rows, rows[:0]),
-                settings=self.settings.of_member(name),
-                graph=graph if first.uses_graph else None,
-                seconds=self.seconds * first.time_share / shares,
-                progress=partial(work.progress, name),
-            )
-            members[name] = _taught_every_row(fitted.parts, training, data.fold().train)
+        rows, task, graph = data.learned, data.encoder.task, None
+        if judged.graphs:
+            graph = self.relinked.value if self.relinked else judged.graphs.value.common()
+        members = {name: _as_one(own.parts, rows, task) for name, own in judged.members.items()}
+        for name, refit in self._refits(work.folder).items():
+            refit(ALONE, partial(work.progress, name))
+            members[name] = refit.kind.load(refit.out, task)
         return Model(
             settings=self.settings,
             encoder=data.encoder,
@@ -108,10 +130,5 @@ def _figures(held_out: HeldOut) -> dict[str, float]:
     return flat(held_out.split, held_out.all_metrics() | {"interval": held_out.coverage()})
 
 
-def _taught_every_row(parts: list[Member], training: Training, earlier: Rows) -> Member:
-    """Between them, the parts of a bag have learned every row. A lone member must learn on."""
-    rows, (first, *others) = training.fold.train, parts
-    if others:
-        return first.merged(parts, rows) or Bag(training.fold.encoder.task, tuple(parts))
-    fresh = np.setdiff1d(rows.labelled, earlier.labelled, assume_unique=True)
-    return first.refit(training, fresh) if len(fresh) else first
+def _as_one(parts: list[Member], rows: Rows, task: Task) -> Member:
+    return (parts[0].merged(parts, rows) or Bag(task, tuple(parts))) if parts[1:] else parts[0]

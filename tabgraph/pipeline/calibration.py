@@ -22,7 +22,8 @@ def calibrate(data: Dataset, judged: Judged) -> tuple[Intervals | None, np.ndarr
     parts = []
     for fold in judged.folds:
         own = chosen[np.isin(held_out.rows.position[chosen], data.fold(fold).valid.position)]
-        batch = Batch.of_new(held_out.rows[own], judged.graphs.of(fold) if judged.graphs else None)
+        graph = judged.graphs.value.of(fold) if judged.graphs else None
+        batch = Batch.of_new(held_out.rows[own], graph)
         heads = {name: fitted.heads[None, own] for name, fitted in judged.members.items()}
         parts.append(evidence(task, judged.blends["blend"], heads, batch))
     found = np.concatenate(parts)

@@ -1,9 +1,7 @@
 """The first step: give each row a fold, fit the encoder, and write the table as arrays."""
 
-from contextlib import ExitStack
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,26 +11,25 @@ from tabgraph.config.data import DataSettings, in_time_units
 from tabgraph.data.dataset import Dataset
 from tabgraph.data.encode import Encoder
 from tabgraph.data.folds import TEST, TRAIN, assign_folds, fold_count, validation_share
-from tabgraph.data.identity import FEW_REPEATS, are_draws, identify, told_apart
+from tabgraph.data.identity import FEW_REPEATS, are_draws, told_apart
 from tabgraph.data.names import listed
 from tabgraph.data.notes import table_notes
 from tabgraph.data.objectives import fit_task, with_implied_task
-from tabgraph.data.rows import Rows, subset
+from tabgraph.data.rows import subset
 from tabgraph.data.schema import Schema, counts, infer_schema
 from tabgraph.data.scores import Scorer
 from tabgraph.data.target import infer_target
 from tabgraph.data.task import TASKS
 from tabgraph.data.timeline import Timeline
 from tabgraph.errors import InputError
-from tabgraph.files import array_writer, write_json
-from tabgraph.io.selecting import chunks, rows_at
+from tabgraph.io.selecting import rows_at
+from tabgraph.pipeline.encoding import GAP_EVERY, Encoding, count_folds, identify_rows, with_gaps
 from tabgraph.pipeline.steps import Step, Summary, Table, Work
 from tabgraph.plugins import source_digest
 
 SAMPLED_CELLS = 20_000_000
 EMBEDDED_ROWS_A_SECOND = 500  # of the time limit
 NOTABLE_REPEATS = 0.01
-GAP_EVERY = 8
 HORIZON_SHARE = 0.05
 
 
@@ -41,6 +38,7 @@ class Ingest(Step[Dataset]):
     """It streams the table three times, and keeps only a few numbers of each row in memory."""
 
     name = "ingest"
+    is_partitioned = True
 
     table: Table
     settings: Settings
@@ -72,12 +70,8 @@ class Ingest(Step[Dataset]):
         targets = np.where(counted, target.encode(column.alias(target.name)), np.nan)
         del column
 
-        known = [identify(part, schema.features(part), schema, data) for _, part in chunks(table)]
-        key_type = np.result_type(*(part.pop("key") for part in known))
-        digest, group, time = (
-            np.concatenate([part.pop(name) for part in known])
-            for name in ("digest", "group", "time")
-        )
+        known = identify_rows(table, len(targets), schema, data, work.mapper)
+        digest, group, time = (known.pop(name) for name in ("digest", "group", "time"))
         if not data.key:
             digest = _with_repeats_settled(digest, table, schema, work.summary)
         folds = np.full(len(digest), TRAIN, np.int8)
@@ -109,17 +103,24 @@ class Ingest(Step[Dataset]):
             and sample[column.name].null_count() < len(sample) / GAP_EVERY
         ]
         encoder = replace(
-            Encoder.fit(_with_gaps(sample, gaps), schema, task, data), timeline=timeline
+            Encoder.fit(with_gaps(sample, gaps), schema, task, data), timeline=timeline
         )
         unused = set(schema.inputs) - {encoder.column_names[i] for i in encoder.used_columns}
         encoder = replace(encoder, schema=schema.with_optional(unused - {data.exposure}))
-        scorers = self._scorers(encoder, sample, digest[sampled], folds[sampled], _count(folds))
+        scorers = self._scorers(
+            encoder, sample, digest[sampled], folds[sampled], count_folds(folds)
+        )
         if scorers:
             encoder = replace(encoder, embeddings=tuple(scorer.embedding for scorer in scorers))
-        encoder.save(work.folder / "encoder")
-        self._write(
-            work.folder, encoder, scorers, digest=digest, folds=folds, key_type=key_type, gaps=gaps
+        encoding = Encoding(
+            encoder=encoder,
+            scorers=scorers,
+            digest=digest,
+            folds=folds,
+            key_type=known["key"].dtype,
+            gaps=gaps,
         )
+        encoding.write(table, self.table.eval_set, work.folder, work.mapper)
         work.summary.notes += table_notes(sample, schema, target)
         _describe(self.load(work.folder), work.summary)
 
@@ -142,64 +143,6 @@ class Ingest(Step[Dataset]):
         data = Dataset(bare, rows, folds[order], self.table.eval_set is not None)
         return [Scorer.fit(e, sample[e.column.name], data, count) for e in encoder.embeddings]
 
-    def _write(
-        self,
-        out: Path,
-        encoder: Encoder,
-        scorers: list[Scorer],
-        *,
-        digest: np.ndarray,
-        folds: np.ndarray,
-        key_type: np.dtype,
-        gaps: list[str],
-    ) -> None:
-        """Write the encoded rows in the order of their folds. An `eval_set` is fold 1."""
-        given = [] if self.table.eval_set is None else [encoder.encode(self.table.eval_set)]
-        key_type = np.result_type(key_type, *(rows.key for rows in given))
-        in_order = np.concatenate([np.sort(folds), *(np.ones(len(r), np.int8) for r in given)])
-        ends = {fold: int(np.searchsorted(in_order, fold)) for fold in np.unique(in_order)}
-        with ExitStack() as files:
-            writers = {
-                name: files.enter_context(array_writer(out / "rows" / f"{name}.npy", len(in_order)))
-                for name in (field.name for field in fields(Rows))
-            }
-
-            views = np.arange(1 + _count(folds))
-            if has_scores := scorers and len(views) > 1:
-                write_scores = files.enter_context(array_writer(out / "scores.npy", len(in_order)))
-
-            def append(fold: np.int8, rows: Rows) -> None:
-                for name, array in vars(replace(rows, key=rows.key.astype(key_type))).items():
-                    writers[name](array, ends[fold])
-                ends[fold] += len(rows)
-
-            read, trained = 0, [TRAIN] if TRAIN in ends else [*ends.keys() - {TEST}]
-            for span, chunk in chunks(self.table.rows):
-                if (read := span.stop) > len(folds):
-                    break
-                cells = _with_gaps(chunk, gaps, np.isin(folds[span], trained))
-                rows = encoder.encode(cells)
-                rows = replace(rows, position=rows.position + span.start, digest=digest[span])
-                if scorers:
-                    is_new = folds[span, None] == np.where(views, views, TEST)
-                    scores = np.dstack([scorer(cells, rows, is_new) for scorer in scorers])
-                    rows.numbers[:, encoder.score_slots] = scores[:, 0]
-                for fold in np.unique(folds[span]):
-                    if has_scores:
-                        write_scores(scores[folds[span] == fold, 1:], ends[fold])
-                    append(fold, rows[folds[span] == fold])
-            if read != len(folds):
-                raise OSError("The table changed while it was being read.")
-            for rows in given:
-                append(np.int8(1), rows)
-        np.save(out / "folds.npy", in_order)
-        write_json(out / "dataset.json", {"has_eval_set": bool(given)})
-
-
-def _count(folds: np.ndarray) -> int:
-    """How many folds are held out from these rows. With an `eval_set`, none is."""
-    return int(folds.max(where=folds != TEST, initial=0))
-
 
 def _with_repeats_settled(
     digest: np.ndarray, table: pl.LazyFrame, schema: Schema, summary: Summary
@@ -216,16 +159,6 @@ def _with_repeats_settled(
         "times in all. Copies are held out together, and count once in a standard error."
     )
     return digest
-
-
-def _with_gaps(rows: pl.DataFrame, columns: list[str], where: Any = True) -> pl.DataFrame:
-    """Empty these columns in some rows, so that the model learns to do without them."""
-    if not columns:
-        return rows
-    kept = ~(where & (np.random.default_rng(0).integers(GAP_EVERY, size=len(rows)) == 0))
-    return rows.with_columns(
-        pl.when(pl.Series(kept)).then(pl.selectors.by_name(columns)).name.keep()
-    )
 
 
 def _timeline(times: np.ndarray, schema: Schema, data: DataSettings) -> Timeline | None:

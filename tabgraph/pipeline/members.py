@@ -20,9 +20,11 @@ from tabgraph.members.registry import member_class
 from tabgraph.model.held_out import HeldOut
 from tabgraph.model.judging import check_judging, chosen_metric, chosen_threshold
 from tabgraph.pipeline.graph import Graphs
-from tabgraph.pipeline.steps import Piece, Result, Step, Work
+from tabgraph.pipeline.pieces import Piece
+from tabgraph.pipeline.steps import Result, Step, Work
 from tabgraph.plugins import source_digest
 from tabgraph.runtime.hardware import one_thread, threads_for
+from tabgraph.runtime.team import ALONE, Team
 from tabgraph.runtime.threads import thread_count
 
 BLENDED_ROWS = 50_000  # of one fold
@@ -35,6 +37,8 @@ class Fitted:
 
     parts: list[Member]
     heads: np.ndarray
+    folder: Path  # of the first part
+    gave_up: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +51,7 @@ class FitMember(Step[Fitted]):
     folds: tuple[int, ...]
     graphs: Result[Graphs] | None
     seconds: float
+    rival: tuple[float, ...] = ()
 
     @property
     def name(self) -> str:
@@ -59,12 +64,14 @@ class FitMember(Step[Fitted]):
         # With a limit, the other members decide its share of the time.
         rivals = self.settings.time_limit and self.settings.only("model", "variants")
         inputs = self.data.key, self.folds, self.graphs and self.graphs.key
-        return inputs, used, rivals, source_digest(member)
+        return inputs, used, rivals, self.rival, source_digest(member)
 
     def pieces(self, folder: Path) -> list[Piece]:
         check_judging(self.settings, task := self.data.value.encoder.task)
-        fit = _FoldFit(
-            kind=member_class(self.member),
+        kind, first = member_class(self.member), self.data.value.fold(self.folds[0])
+        fit = partial(
+            _FoldFit,
+            kind=kind,
             task=task,
             settings=self.settings.without_secrets(),
             data=self.data.folder.absolute(),
@@ -72,8 +79,10 @@ class FitMember(Step[Fitted]):
             out=folder.absolute(),
             bagged=len(self.folds),
             seconds=self.seconds / self._turns,
+            rival=self.rival,
+            most_workers=kind.most_workers(first, self.settings) if len(self.folds) == 1 else 1,
         )
-        return [partial(fit, number) for number in self.folds]
+        return [fit(number=number) for number in self.folds]
 
     @property
     def _turns(self) -> int:
@@ -85,7 +94,7 @@ class FitMember(Step[Fitted]):
             work.progress(self.member, (before + done) / len(self.folds))
 
         for before, piece in enumerate(self.pieces(work.folder)):
-            piece(partial(report, before))
+            piece(ALONE, partial(report, before))
         fits = [read_json(work.folder / str(fold) / "fit.json") for fold in self.folds]
         work.summary.seconds = self._turns * float(np.mean([fit["seconds"] for fit in fits]))
         if work.summary.seconds > 0.8 * self.seconds:
@@ -93,18 +102,24 @@ class FitMember(Step[Fitted]):
                 f"time_limit cut the training of {self.member} to about {self.seconds:,.1f} s."
             )
         curves = fits[0]["curves"]
+        if fits[0]["gave_up"]:
+            work.summary.notes.append(
+                f"{self.member} was far behind the first member. Its training was cut short, and "
+                "it gets no weight."
+            )
         work.summary.curves |= {f"{self.member}_{name}": curve for name, curve in curves.items()}
 
     def load(self, folder: Path) -> Fitted:
         kind, task = member_class(self.member), self.data.value.encoder.task
         done = [folder / str(fold) for fold in self.folds]
         heads = np.concatenate([load_array(own / "heads.npy") for own in done])
-        return Fitted([kind.load(own / "member", task) for own in done], heads)
+        parts = [kind.load(own / "member", task) for own in done]
+        return Fitted(parts, heads, done[0] / "member", read_json(done[0] / "fit.json")["gave_up"])
 
 
 @dataclass(frozen=True, kw_only=True)
-class _FoldFit:
-    """Fits one member on one fold. It holds no rows, so that any worker can take it."""
+class _FoldFit(Piece):
+    """Fits one member on one fold."""
 
     kind: type[Member]
     task: Task
@@ -114,10 +129,18 @@ class _FoldFit:
     out: Path
     bagged: int
     seconds: float
+    rival: tuple[float, ...]
+    most_workers: int
+    number: int
 
-    def __call__(self, number: int, progress: Callable[[float], None]) -> None:
-        if (done := self.out / str(number)).exists():
+    @property
+    def is_done(self) -> bool:
+        return (self.out / str(self.number)).exists()
+
+    def __call__(self, team: Team, progress: Callable[[float], None]) -> None:
+        if self.is_done:
             return
+        number = self.number
         TASKS.register(self.task.objective, type(self.task))  # A worker may not know a program's.
         start, fold = time.monotonic(), Dataset.load(self.data).fold(number)
         self.out.mkdir(parents=True, exist_ok=True)
@@ -130,19 +153,25 @@ class _FoldFit:
             checkpoint=self.out / f"checkpoint-{number}.pt",
             bagged=self.bagged,
             seconds=self.seconds,
+            rival=self.rival,
+            team=team,
             progress=progress,
         )
         with one_thread() if self.bagged > 1 else threads_for(len(fold.train)):
             member = self.kind.fit(training)
-            heads = member.predict(
-                Batch.of_new(_blended(fold, self.bagged, self.settings), training.graph)
+            rows = _blended(fold, self.bagged, self.settings)
+            heads = team.joined(
+                len(rows), lambda share: member.predict(Batch.of_new(rows[share], training.graph))
             )
-        with atomic(done) as draft:
+        if not team.leads:
+            return
+        with atomic(self.out / str(number)) as draft:
             (draft / "member").mkdir(parents=True)
             member.save(draft / "member")
             np.save(draft / "heads.npy", heads)
             seconds = time.monotonic() - start
-            write_json(draft / "fit.json", {"seconds": seconds, "curves": training.curves})
+            fit = {"seconds": seconds, "curves": training.curves, "gave_up": member.gave_up}
+            write_json(draft / "fit.json", fit)
         progress(1)
 
 
@@ -152,7 +181,7 @@ class Judged:
 
     members: dict[str, Fitted]
     folds: tuple[int, ...]
-    graphs: Graphs | None
+    graphs: Result[Graphs] | None
     blends: dict[str, Blend]  # of all the members as "blend", and of each alone by its name
     held_out: HeldOut
 
@@ -181,6 +210,8 @@ class FitBlend(Step[Judged]):
         with threads_for(len(rows)):
             for name, own in self._contenders().items():
                 weights = Blend.fit(task, own, heads, rows).weights
+                if name == "blend":
+                    weights = {n: np.zeros(h.shape[1]) for n, h in heads.items()} | weights
                 save_arrays(work.folder / "blends" / name, weights)
                 outputs[name] = cross_fitted(task, own, heads, rows)
         # One guess for all folds: each fold's own leans away from the rows that it lacks.
@@ -191,13 +222,13 @@ class FitBlend(Step[Judged]):
 
     def load(self, folder: Path) -> Judged:
         blends = {}
-        for name, own in self._contenders().items():
+        for name in self._contenders():
             weights = load_arrays(folder / "blends" / name)
-            blends[name] = Blend({member: weights[member] for member in own})
+            blends[name] = Blend({n: weights[n] for n in self.members if n in weights})
         return Judged(
             {name: result.value for name, result in self.members.items()},
             self.folds,
-            self.graphs.value if self.graphs else None,
+            self.graphs,
             blends,
             HeldOut.load(
                 folder / "held_out", self.data.value.encoder.task, chosen_metric(self.settings)
@@ -206,7 +237,8 @@ class FitBlend(Step[Judged]):
 
     def _contenders(self) -> dict[str, dict[str, Member]]:
         members = {name: result.value.parts[0] for name, result in self.members.items()}
-        return {"blend": members} | {name: {name: member} for name, member in members.items()}
+        blended = {n: member for n, member in members.items() if not self.members[n].value.gave_up}
+        return {"blend": blended} | {name: {name: member} for name, member in members.items()}
 
 
 def _blended(fold: Fold, folds: int, settings: Settings) -> Rows:

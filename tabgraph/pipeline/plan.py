@@ -2,16 +2,19 @@
 
 import math
 import time
+from collections.abc import Sequence
+from typing import Any
 
 from tabgraph.config import Settings
-from tabgraph.data.dataset import Dataset
+from tabgraph.data.dataset import Dataset, Fold
 from tabgraph.errors import InputError
 from tabgraph.members.registry import chosen_members, member_class
 from tabgraph.pipeline.assemble import Assemble
 from tabgraph.pipeline.graph import BuildGraphs
 from tabgraph.pipeline.ingest import Ingest
-from tabgraph.pipeline.members import FitBlend, FitMember, Judged
-from tabgraph.pipeline.steps import Result, Runner, Table
+from tabgraph.pipeline.members import FitBlend, FitMember, Fitted, Judged
+from tabgraph.pipeline.refit import Relink
+from tabgraph.pipeline.steps import Result, Runner, Step, Table
 from tabgraph.pipeline.trained_model import TrainedModel
 from tabgraph.runtime.hardware import SMALL_TABLE, choose_device
 
@@ -31,7 +34,13 @@ def train(table: Table, settings: Settings, run: Runner) -> TrainedModel:
         settings = settings.model_copy(update={"data": one_fold})
     data = run(Ingest(table, settings))
     judged = fit_folds(data, tuple(range(1, data.value.fold_count + 1)), settings, run)
-    return run(Assemble(settings, data, judged, _seconds_left(settings, run) / 2)).value
+    seconds, graphs, relinked = _seconds_left(settings, run) / 2, judged.value.graphs, None
+    if graphs and len(data.value.learned) > len(data.value.fold().train):
+        relinked = run(Relink(settings, graphs))
+    assemble = Assemble(settings, data, judged, relinked, seconds)
+    if data.value.fold_count == 1:
+        _share_out([assemble], data.value.fold(), 1, settings, run)
+    return run(assemble).value
 
 
 def fit_folds(
@@ -47,26 +56,42 @@ def fit_folds(
     def step(name: str, seconds: float) -> FitMember:
         own, graph = settings.of_member(name), graphs if chosen[name].uses_graph else None
         return FitMember(
-            member=name, settings=own, data=data, folds=folds, graphs=graph, seconds=seconds
+            member=name,
+            settings=own,
+            data=data,
+            folds=folds,
+            graphs=graph,
+            seconds=seconds,
+            rival=rival,
         )
 
-    def share_out(steps: list[FitMember]) -> None:
-        """A single fold stays with this machine's GPU, which a worker may lack."""
-        if len(folds) > 1 or choose_device(settings.device).type == "cpu":
-            run.share_out(steps, len(folds) > 1 or len(fold.train) >= SMALL_TABLE)
-
-    if not settings.time_limit:
-        share_out([step(name, math.inf) for name in chosen])
-    members, shares = {}, REFIT_SHARE * (len(folds) == 1) + JUDGING_SHARE
-    shares = (1 + shares) * sum(member.time_share for member in chosen.values())
-    for name, member in chosen.items():
-        # What one member overruns or leaves, the later ones give up or get.
-        fit = step(name, _seconds_left(settings, run) * member.time_share / shares)
-        shares -= member.time_share
-        if settings.time_limit:
-            share_out([fit])
-        members[name] = run(fit)
+    first, *others = chosen
+    # On a large table the first member has all the workers, and sets the others a mark.
+    is_large = len(folds) == 1 and chosen[first].most_workers(fold, settings) > 1
+    turns = [[first], others] if is_large else [[*chosen]]
+    if settings.time_limit:  # What one member overruns or leaves, the later ones give up or get.
+        turns = [[name] for name in chosen]
+    members: dict[str, Result[Fitted]] = {}
+    rival: tuple[float, ...] = ()
+    shares = 1 + REFIT_SHARE * (len(folds) == 1) + JUDGING_SHARE
+    shares *= sum(member.time_share for member in chosen.values())
+    for names in filter(None, turns):
+        share = sum(chosen[name].time_share for name in names)
+        steps = [step(name, _seconds_left(settings, run) * share / shares) for name in names]
+        shares -= share
+        _share_out(steps, fold, len(folds), settings, run)
+        members |= {fit.name: run(fit) for fit in steps}
+        if is_large and settings.model == "auto":
+            rival = tuple(members[first].summary.curves.get(f"{first}_valid_loss", ()))
     return run(FitBlend(settings=settings, data=data, folds=folds, graphs=graphs, members=members))
+
+
+def _share_out(
+    steps: Sequence[Step[Any]], fold: Fold, folds: int, settings: Settings, run: Runner
+) -> None:
+    """A single fold stays with this machine's GPU, which a worker may lack."""
+    if folds > 1 or choose_device(settings.device).type == "cpu":
+        run.share_out(steps, folds > 1 or len(fold.train) >= SMALL_TABLE)
 
 
 def _seconds_left(settings: Settings, run: Runner) -> float:

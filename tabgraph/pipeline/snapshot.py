@@ -14,6 +14,7 @@ from tabgraph.data.schema import Schema, canonical_text
 from tabgraph.errors import InputError
 from tabgraph.io.selecting import rows_at, rows_where
 from tabgraph.io.sources import training_rows
+from tabgraph.pipeline.encoding import PARTITION_ROWS
 from tabgraph.pipeline.steps import Table
 from tabgraph.pipeline.workspace import fingerprint
 
@@ -52,7 +53,9 @@ def take_snapshot(
     (scratch / "source").mkdir()
     rows, schema = training_rows(settings, scratch / "source", schema)
     file = scratch / "table.parquet"
-    without_removed(rows, removed).sink_parquet(file, compression="lz4", statistics=False)
+    without_removed(rows, removed).sink_parquet(
+        file, compression="lz4", statistics=False, row_group_size=PARTITION_ROWS
+    )
 
     table = pl.scan_parquet(file, glob=False, hive_partitioning=False)
     # polars' hash changes between releases, which costs one needless run and nothing worse.

@@ -1,14 +1,12 @@
 """A step of a plan, its result, and running steps in this process."""
 
 import logging
-import operator
-import tempfile
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -16,13 +14,12 @@ import polars as pl
 
 from tabgraph.data.schema import Schema
 from tabgraph.files import read_json, write_json
+from tabgraph.pipeline.pieces import Piece, side_by_side
 from tabgraph.runtime.console import say, shown_progress
-from tabgraph.runtime.progress import Meter, Progress, relayed, silent
-from tabgraph.runtime.threads import Mapper, on_processes, on_threads, thread_count
+from tabgraph.runtime.progress import Progress, silent
+from tabgraph.runtime.threads import LOCAL_PROCESSES, Mapper, on_threads, thread_count
 
 T = TypeVar("T")
-Piece = Callable[[Callable[[float], None]], None]
-"""Work that any process can do. It reports the share done, and does no harm if it runs twice."""
 
 logger = logging.getLogger("tabgraph")
 
@@ -138,13 +135,9 @@ class Runner(ABC):
         """Have workers do these steps' pieces. Only long work is worth starting processes for."""
 
 
-def side_by_side(pieces: list[Piece], folder: Path, mapper: Mapper, progress: Progress) -> None:
-    """Do the pieces on the mapper's workers, which must see the folder."""
-    with tempfile.TemporaryDirectory(prefix=".progress-", dir=folder.absolute()) as scratch:
-        meters = [Meter(Path(scratch, str(number))) for number in range(len(pieces))]
-        calls = [partial(piece, meter) for piece, meter in zip(pieces, meters, strict=True)]
-        with relayed(meters, "members", progress):
-            list(mapper(operator.call, calls))
+def are_for_processes(pieces: Sequence[Piece]) -> bool:
+    """Whether they would keep more than one of this machine's cores busy."""
+    return min(sum(piece.most_workers for piece in pieces), thread_count()) > 1
 
 
 class InProcess(Runner):
@@ -165,9 +158,9 @@ class InProcess(Runner):
 
     def share_out(self, steps: Sequence[Step[Any]], is_long: bool) -> None:
         pieces = [piece for step in steps for piece in step.pieces(self.folder / step.name)]
-        if is_long and min(len(pieces), thread_count()) > 1:
+        if is_long and are_for_processes(pieces):
             with self._progress("members") as progress:
-                side_by_side(pieces, self.folder, on_processes, progress)
+                side_by_side(pieces, self.folder, LOCAL_PROCESSES, progress)
 
     def _progress(self, name: str) -> AbstractContextManager[Progress]:
         return shown_progress(name) if self.verbose else nullcontext(silent)

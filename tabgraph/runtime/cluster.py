@@ -4,7 +4,7 @@ import os
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
@@ -12,12 +12,13 @@ from typing import Any
 
 import dask
 from distributed import Client, LocalCluster, Security
+from distributed.comm import get_address_host
 from threadpoolctl import threadpool_limits
 
 from tabgraph.errors import Fault, InputError
 from tabgraph.runtime.environment import code_version
 from tabgraph.runtime.tether import LOOPBACK
-from tabgraph.runtime.threads import Mapper, thread_count
+from tabgraph.runtime.threads import Mapper, Workers, thread_count
 
 _WORKER_WAIT_SECONDS = 90
 _LOOKS = 100  # for a worker, in that time
@@ -87,9 +88,32 @@ def dask_mapper(scheduler: str | None, shared: Path) -> Iterator[Mapper]:
         yield partial(_map, client)
 
 
+@contextmanager
+def dask_workers(scheduler: str, shared: Path) -> Iterator[Workers]:
+    with dask_client(scheduler, shared) as client:
+        yield Workers(
+            partial(_map_apart, client), lambda: [*map(get_address_host, _addresses(client))]
+        )
+
+
 def _map(client: Client, function: Callable[[Any], Any], pieces: Sequence[Any]) -> Iterator[Any]:
     futures = client.map(partial(on_one_thread, function), pieces, pure=False)
     return (future.result() for future in futures)
+
+
+def _map_apart(
+    client: Client, function: Callable[[Any], Any], pieces: Sequence[Any]
+) -> Iterable[Any]:
+    """A team's tasks wait for each other, so no two may queue on one worker."""
+    if len(pieces) > len(addresses := _addresses(client)):
+        return _map(client, function, pieces)
+    submit = partial(client.submit, on_one_thread, function, pure=False, allow_other_workers=True)
+    return client.gather([submit(p, workers=a) for p, a in zip(pieces, addresses, strict=False)])
+
+
+def _addresses(client: Client) -> list[str]:
+    client.wait_for_workers(1)
+    return sorted(client.nthreads())
 
 
 def on_one_thread(function: Callable[..., Any], *arguments: Any) -> Any:

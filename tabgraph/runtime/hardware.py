@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
 
 import torch
 
@@ -29,6 +30,12 @@ def quick_products(wanted: bool) -> Iterator[None]:
         yield
     finally:
         products.fp32_precision = before
+
+
+def half_precision(wanted: bool) -> AbstractContextManager[Any]:
+    """Work in bfloat16, if the processor has instructions for it."""
+    able = wanted and torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast("cpu", torch.bfloat16) if able else nullcontext()
 
 
 def threads_for(rows: int) -> AbstractContextManager[None]:

@@ -3,14 +3,23 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import joblib
+
+from tabgraph.runtime.tether import LOOPBACK
 
 T = TypeVar("T")
 
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 """Like `map`. The function can be pickled, and does no harm if it runs twice."""
+
+
+class Workers(NamedTuple):
+    """Processes that take pieces. With no more pieces than workers, the n-th gets the n-th."""
+
+    map: Mapper
+    hosts: Callable[[], list[str]]  # the address of each worker that there is now
 
 
 def thread_count() -> int:
@@ -36,6 +45,9 @@ def on_processes(function: Callable[[Any], T], pieces: Sequence[Any]) -> Iterato
             count, return_as="generator", batch_size=1, initializer=_let_memory_grow
         )
         yield from run(map(joblib.delayed(function), pieces))
+
+
+LOCAL_PROCESSES = Workers(on_processes, lambda: [LOOPBACK] * thread_count())
 
 
 def _let_memory_grow() -> None:

@@ -52,3 +52,15 @@ def test_adamw_takes_torchs_steps_and_leaves_an_unused_weight():
         (theirs[0].T @ torch.arange(3.0) - step).square().sum().backward()
         reference.step()
     torch.testing.assert_close(ours, theirs)
+
+
+def test_a_ridge_on_a_sparse_gradient_is_a_penalty_in_the_loss():
+    ours, theirs = (torch.arange(12.0).view(6, 2).sin().requires_grad_() for _ in "ab")
+    optimiser, reference = AdamW([ours]), torch.optim.AdamW([theirs], 0.05, weight_decay=0)
+    for rows in torch.tensor([[0, 0, 2], [1, 2, 2], [0, 5, 1]]):
+        loss = torch.nn.functional.embedding(rows, ours, sparse=True).cos().sum()
+        optimiser.step(loss, 0.05, ridges={ours: torch.tensor(0.3)})
+        reference.zero_grad()
+        (theirs[rows].cos().sum() + 0.3 * theirs.square().sum()).backward()
+        reference.step()
+    torch.testing.assert_close(ours, theirs)

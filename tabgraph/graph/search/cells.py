@@ -1,5 +1,6 @@
 """The inverted file: FAISS divides the rows into cells, whose rows are stored together."""
 
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,10 +10,11 @@ from tabgraph.data.rows import spans, subset
 from tabgraph.files import array_writer, load_array
 from tabgraph.graph.search.sketch import choose_basis, sketch
 from tabgraph.graph.search.tiles import TILE, as_tiles
-from tabgraph.runtime.threads import thread_count
+from tabgraph.runtime.threads import Mapper, thread_count
 
 ONE_CELL = 2_000  # Up to so many rows, comparing every pair is the quickest search.
 ROWS_PER_CENTRE = 16
+FILED_AT_A_TIME = 32_768
 
 
 class Cells(NamedTuple):
@@ -27,14 +29,18 @@ class Cells(NamedTuple):
     ids: np.ndarray  # (tiles, 64) row ids; -1 for filling
 
 
-def write_cells(points: np.ndarray, nodes: np.ndarray, k: int, seed: int, folder: Path) -> Cells:
-    """Divide the nodes into cells, and file them in the folder."""
+def write_cells(folder: Path, nodes: np.ndarray, k: int, seed: int, mapper: Mapper) -> Cells:
+    """Divide the nodes among the folder's `points.npy` into cells, and file them there."""
+    points = load_array(folder / "points.npy")
     if len(nodes) <= ONE_CELL:
         basis, homes = points[:0], np.zeros(len(nodes), np.int64)
         centres = np.zeros((1, points.shape[1]), np.float32)
     else:
         basis = choose_basis(points, nodes, k, seed)
-        centres, homes = _divide(points, nodes, basis, seed)
+        centres = _centres(points, nodes, basis, seed)
+        partitions = [nodes[span] for span in spans(len(nodes), FILED_AT_A_TIME)]
+        file = partial(_nearest_centres, folder.absolute() / "points.npy", basis, centres)
+        homes = np.concatenate([*mapper(file, partitions)])
     return write_layout(points, nodes, homes, (basis, centres), folder)
 
 
@@ -78,10 +84,8 @@ def cell_of_each_row(cells: Cells) -> np.ndarray:
     return homes[:-1]
 
 
-def _divide(
-    points: np.ndarray, nodes: np.ndarray, basis: np.ndarray, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The k-means centres of the nodes' points, and each node's cell."""
+def _centres(points: np.ndarray, nodes: np.ndarray, basis: np.ndarray, seed: int) -> np.ndarray:
+    """The k-means centres of the nodes' points."""
     import faiss  # Predictions need none of it.
 
     faiss.omp_set_num_threads(thread_count())
@@ -91,9 +95,16 @@ def _divide(
         sample.shape[1], count, niter=5, seed=seed % 2**31, min_points_per_centroid=1
     )
     kmeans.train(sample)
-    chunks = (points.take(nodes[span], axis=0) for span in spans(len(nodes), 65_536))
-    homes = [kmeans.assign(sketch(chunk, basis))[1] for chunk in chunks]
-    return np.asarray(kmeans.centroids), np.concatenate(homes)
+    return np.asarray(kmeans.centroids)
+
+
+def _nearest_centres(
+    points: Path, basis: np.ndarray, centres: np.ndarray, nodes: np.ndarray
+) -> np.ndarray:
+    import faiss
+
+    faiss.omp_set_num_threads(1)  # The partitions run side by side.
+    return faiss.knn(sketch(load_array(points).take(nodes, axis=0), basis), centres, 1)[1][:, 0]
 
 
 def _lay_out(nodes: np.ndarray, homes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -24,7 +24,7 @@ from tabgraph.graph.search.scan import (
     scan_exactly,
 )
 from tabgraph.graph.search.sketch import sketch
-from tabgraph.runtime.threads import on_threads, thread_count
+from tabgraph.runtime.threads import Mapper, on_threads, thread_count
 
 EVERYWHERE = ProbeRadius(np.inf, EXACT)
 TRIAL_TILES = 16
@@ -56,6 +56,7 @@ class Index:
         recall: RecallTarget | None,
         seed: int,
         nodes: np.ndarray | None = None,
+        mapper: Mapper = on_threads,
     ) -> Self:
         """Index the rows in `folder`, or only the `nodes` among them, to find the k nearest.
 
@@ -63,8 +64,8 @@ class Index:
         """
         nodes = stored.id if nodes is None else nodes
         with atomic(folder) as draft:
-            points = write_array(draft / "cells" / "points.npy", len(stored.id), chunks)
-            index = cls(write_cells(points, nodes, k, seed, draft / "cells"), stored, EVERYWHERE, 1)
+            write_array(draft / "cells" / "points.npy", len(stored.id), chunks)
+            index = cls(write_cells(draft / "cells", nodes, k, seed, mapper), stored, EVERYWHERE, 1)
             if recall is None:
                 index = replace(index, radius=ROUGH_RADIUS, recall=np.nan)
             elif len(index.cells.centres) > 1 and recall.recall < 1:

@@ -10,6 +10,7 @@ from tabgraph.members.neural.network import Network, Shape
 
 OWN_HEAD_WEIGHT = 0.5
 CONTRASTED_ROWS = 256
+EARLY = 0.5  # of the training
 
 
 class RowNetwork(Network):
@@ -18,7 +19,10 @@ class RowNetwork(Network):
     def __init__(self, shape: Shape, settings: GcnSettings, task: Task) -> None:
         super().__init__(shape, task)
         self.settings: GcnSettings = settings
-        self.fanout = settings.fanout or 1
+
+    def fanout(self, done: float) -> int:
+        late = self.settings.fanout or 1
+        return min(self.settings.early_fanout or late, late) if done < EARLY else late
 
     def loss(self, batch: Batch) -> Tensor:
         output = self(batch)

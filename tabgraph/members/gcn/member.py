@@ -11,7 +11,15 @@ from tabgraph.errors import InputError
 from tabgraph.members.base import Training
 from tabgraph.members.gcn.paper import PaperGcn
 from tabgraph.members.gcn.vote import VoteGcn
-from tabgraph.members.neural.member import NeuralMember, bagged_sizes, by_size, filled, power_of_two
+from tabgraph.members.neural.member import (
+    TEAM_ROWS,
+    NeuralMember,
+    bagged_sizes,
+    by_size,
+    filled,
+    pace,
+    power_of_two,
+)
 from tabgraph.members.neural.network import Network, Shape
 
 
@@ -39,12 +47,16 @@ class Gcn(NeuralMember):
             )
         return filled(
             own,
-            epochs=own.effort * by_size(rows, [60, 30, 30, 15, 6, 1]),
-            batch_size=power_of_two(by_size(rows, [32, 64, 128, 256, 1_024, 1_024])),
+            **pace(
+                rows,
+                own.epochs or own.effort * by_size(rows, [60, 30, 30, 15, 6, 1]),
+                power_of_two(by_size(rows, [32, 64, 128, 256, 1_024, 1_024])),
+                by_size(rows, [0.003, 0.003, 0.003, 0.003, 0.006, 0.006]),
+            ),
             width=power_of_two(by_size(rows, [64, 64, 128, 128, 256, 256])),
-            learning_rate=by_size(rows, [0.003, 0.003, 0.003, 0.003, 0.006, 0.006]),
             # Dropping edges steadies a small table, and only costs a large one accuracy.
             fanout=max(1, round(k * by_size(rows, [0.85, 0.85, 0.85, 0.9, 1, 1]))),
+            early_fanout=max(1, k // 2) if rows >= TEAM_ROWS and not own.fanout else None,
             members=math.ceil(
                 own.effort * round(by_size(rows, [8, 8, 4, 3, 1, 1])) / min(training.bagged, 2)
             ),

@@ -9,6 +9,7 @@ from torch.nn import functional
 from tabgraph.config.models import GcnSettings
 from tabgraph.data.task import Task
 from tabgraph.graph.rowgraph import Links, RowGraph
+from tabgraph.graph.sampling import block
 from tabgraph.members.base import Batch
 from tabgraph.members.gcn.base import RowNetwork
 from tabgraph.members.neural.layers import Dropout
@@ -31,29 +32,28 @@ class PaperGcn(RowNetwork):
 
     def states(self, links: Links, graph: RowGraph) -> list[Tensor]:
         """The rows' features, and their state after each layer."""
-        # Outward from the batch: the stored rows that are first needed at each hop.
-        hops, known = [links], np.empty(0, np.int64)
-        for _ in self.convolutions:
-            ids = hops[-1].ids
-            fresh = np.setdiff1d(ids[ids >= 0], known)
-            known = np.append(known, fresh)
-            hops.append(graph.stored_links(fresh))
-        size, order = len(links.ids), np.argsort(known)
-        state = self.tensor(np.concatenate([hop.points for hop in hops]))
-        states = [state[:size]]
-        for convolution in self.convolutions:
-            hops.pop()
-            ids = np.concatenate([hop.ids for hop in hops])
-            places = np.append(size + order, 0)[np.searchsorted(known[order], ids)]
-            places[ids < 0] = 0  # Any state will do: no edge has no weight.
-            weights = np.concatenate([_normalised(hop, graph) for hop in hops])
-            own_share = 1 / (1 + np.concatenate([hop.degrees for hop in hops]))
+        # The rows need not be stored ones, so the blocks start at their neighbours.
+        needed, places = np.unique(links.ids.clip(0), return_inverse=True)
+        blocks = []
+        for _ in self.convolutions[1:]:
+            theirs = graph.stored_links(needed)
+            needed, inner = block(needed, theirs.ids)
+            blocks.append((theirs, inner))
+        states, stored = [self.tensor(links.points)], self.tensor(graph.points[needed])
+
+        def convolved(layer: nn.Module, own: Tensor, edges: Links, places: np.ndarray) -> Tensor:
+            weights = self.tensor(_normalised(edges, graph))
             summed = functional.embedding_bag(
-                self.tensor(places), state, per_sample_weights=self.tensor(weights), mode="sum"
+                self.tensor(places), stored, per_sample_weights=weights, mode="sum"
             )
-            summed = summed + self.tensor(own_share)[:, None] * state[: len(ids)]
-            state = self.dropout(convolution(summed).relu())
-            states.append(state[:size])
+            summed = summed + own / self.tensor(1 + edges.degrees)[:, None]
+            return self.dropout(layer(summed).relu())
+
+        for layer in self.convolutions:
+            states.append(convolved(layer, states[-1], links, places))
+            if blocks:
+                theirs, inner = blocks.pop()
+                stored = convolved(layer, stored[: len(inner)], theirs, inner)
         return states
 
 

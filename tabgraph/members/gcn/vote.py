@@ -13,7 +13,7 @@ from tabgraph.members.base import Batch
 from tabgraph.members.gcn.attention import NO_EDGE, edge_weights, look, weighted_sum
 from tabgraph.members.gcn.base import RowNetwork
 from tabgraph.members.gcn.messages import gather_messages
-from tabgraph.members.neural.layers import FeatureEmbedding, StackedLinear, perceptrons
+from tabgraph.members.neural.layers import FeatureEmbedding, Perceptrons, StackedLinear
 from tabgraph.members.neural.network import Output, Shape
 from tabgraph.members.neural.rates import CategoryRates
 
@@ -37,13 +37,13 @@ class VoteGcn(RowNetwork):
         self.embedding = FeatureEmbedding(shape.curved, shape.knots, shape.levels, EMBEDDING, 0.5)
         self.rates = CategoryRates(shape.levels, task, EMBEDDING) if shape.rated else None
         inputs = shape.numbers + EMBEDDING * (shape.curved + len(shape.levels))
-        self.own = perceptrons(ensemble, inputs, width, settings.layers, dropout)
+        self.own = Perceptrons(ensemble, inputs, width, settings.layers, dropout)
         self.own_head = StackedLinear(ensemble, width, shape.outputs)
         if shape.dimensions:
             self.prior = (0.6, 0.3, 0.1)
             self.vote = Vote(min(shape.dimensions, MOST_COORDINATES), width, shape.outputs)
             self.absorb = StackedLinear(ensemble, MESSAGE + 2 * shape.outputs, width)
-            self.joint = perceptrons(ensemble, width, width // 2 or 1, 1, dropout)
+            self.joint = Perceptrons(ensemble, width, width // 2 or 1, 1, dropout)
             self.head = StackedLinear(ensemble, width // 2 or 1, shape.outputs)
             self.vote_weight = nn.Parameter(torch.full((ensemble, 1, 1), 0.5))
 

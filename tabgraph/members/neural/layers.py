@@ -10,11 +10,13 @@ from torch.nn import functional
 
 from tabgraph.data.rows import Rows
 from tabgraph.graph.compiled import hot_loop
+from tabgraph.runtime.hardware import half_precision
 
 UNKNOWN_RATE = 0.02
 FEW_LEVELS = 32
 ROWS_FOR_A_KNOT = 100
 NOISE_POOL = 2**20
+HALF_PRECISION_ROWS = 1_024  # With fewer, converting the weights takes the gain.
 
 
 class StackedLinear(nn.Module):
@@ -51,12 +53,18 @@ class Dropout(nn.Module):
         return x * self.mask[start : start + x.numel()].view(x.shape)
 
 
-def perceptrons(ensemble: int, inputs: int, width: int, layers: int, dropout: float) -> nn.Module:
+class Perceptrons(nn.Sequential):
     """An ensemble of MLPs, giving (ensemble, rows, width)."""
-    drop, stack = Dropout(dropout), nn.Sequential()
-    for size in [inputs] + [width] * (layers - 1):
-        stack.extend([StackedLinear(ensemble, size, width), nn.ReLU(), drop])
-    return stack
+
+    def __init__(self, ensemble: int, inputs: int, width: int, layers: int, dropout: float) -> None:
+        super().__init__()
+        drop = Dropout(dropout)
+        for size in [inputs] + [width] * (layers - 1):
+            self.extend([StackedLinear(ensemble, size, width), nn.ReLU(), drop])
+
+    def forward(self, x: Tensor) -> Tensor:
+        with half_precision(self.training and x.shape[-2] >= HALF_PRECISION_ROWS):
+            return super().forward(x).float()
 
 
 class FeatureEmbedding(nn.Module):
@@ -79,16 +87,12 @@ class FeatureEmbedding(nn.Module):
         self.steps = nn.Parameter(torch.zeros(curved, knots, width))
         self.spikes = nn.Parameter(torch.zeros(curved, knots, width))
         self.few = _Categories(levels, np.less_equal(levels, FEW_LEVELS), width, 0.5)
-        self.many = _Categories(levels, np.greater(levels, FEW_LEVELS), width, 0)
+        self.many = _Categories(levels, np.greater(levels, FEW_LEVELS), width, 0, True)
 
     @property
     def categories(self) -> Tensor:
         """The category columns, in the order of their vectors."""
         return torch.cat([self.few.columns, self.many.columns])
-
-    def penalty(self) -> Tensor:
-        """The squared size of the vectors that few rows determine."""
-        return _square_sum(self.many.table) + 0.1 * _square_sum(self.spikes)
 
     def place_knots(self, knots: dict[int, np.ndarray]) -> None:
         self.curved[:] = torch.tensor(list(knots), dtype=torch.long)
@@ -144,8 +148,11 @@ class _Categories(nn.Module):
     columns: Tensor
     offsets: Tensor
 
-    def __init__(self, levels: list[int], chosen: np.ndarray, width: int, spread: float) -> None:
+    def __init__(
+        self, levels: list[int], chosen: np.ndarray, width: int, spread: float, sparse: bool = False
+    ) -> None:
         super().__init__()
+        self.sparse = sparse  # whether its gradient is
         counts = np.array(levels, int)[chosen]
         self.register_buffer("columns", torch.from_numpy(np.flatnonzero(chosen)))
         self.register_buffer("offsets", torch.from_numpy(np.cumsum(counts) - counts))
@@ -154,19 +161,13 @@ class _Categories(nn.Module):
 
     def forward(self, codes: np.ndarray) -> Tensor:
         columns, offsets = self.columns.cpu().numpy(), self.offsets.cpu().numpy()
-        return _look_up(self.table, codes.T[columns] + offsets[:, None])
+        return _look_up(self.table, codes.T[columns] + offsets[:, None], self.sparse)
 
 
-def _square_sum(x: Tensor) -> Tensor:
-    """The value and gradient of `Σx²`, with half the passes over a large table."""
-    half = x.flatten().dot(x.detach().flatten())
-    return 2 * half - half.detach()
-
-
-def _look_up(table: Tensor, places: np.ndarray) -> Tensor:
+def _look_up(table: Tensor, places: np.ndarray, sparse: bool = False) -> Tensor:
     index = torch.from_numpy(places)
-    if table.is_cuda or not torch.is_grad_enabled():  # On a CPU its gradient is slow.
-        return functional.embedding(index.to(table.device), table)
+    if sparse or table.is_cuda or not torch.is_grad_enabled():  # A CPU's dense gradient is slow.
+        return functional.embedding(index.to(table.device), table, sparse=sparse)
     return table.index_select(0, index.flatten()).view(*index.shape, table.shape[1])
 
 

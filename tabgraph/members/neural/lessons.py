@@ -1,7 +1,7 @@
 """What a network is shown in training, and afterwards, to catch up with the newest rows."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -38,15 +38,17 @@ class Lessons:
     graph: RowGraph | None
     training: Training
     blur: Blur | None
+    fanout: Callable[[float], int]  # at a share of the training
 
     @classmethod
     def of(cls, rows: Rows, network: Network, training: Training) -> Self:
-        graph = training.graph and training.graph.sampled(network.fanout)
-        return cls(rows, graph, training, Blur.of(training.fold.encoder))
+        graph = training.graph and training.graph.sampled(network.fanout(1))
+        return cls(rows, graph, training, Blur.of(training.fold.encoder), network.fanout)
 
-    def batches(self, positions: np.ndarray) -> Iterator[Batch]:
+    def batches(self, positions: np.ndarray, done: float) -> Iterator[Batch]:
         """The batches of (steps, size) positions. Their edges are drawn in one call."""
-        whole = Batch.of_stored(self.rows, positions.ravel(), self.graph)
+        graph = self.graph and self.graph.sampled(self.fanout(done))
+        whole = Batch.of_stored(self.rows, positions.ravel(), graph)
         whole = whole._replace(rows=self.blur(whole.rows)) if self.blur else whole
         return map(whole.take, spans(positions.size, positions.shape[1]))
 
@@ -65,9 +67,11 @@ class Lessons:
             np.random.default_rng(0).permutation(draws),
             own.model_copy(update=gentle | {"schedule": "cycle"}),
             batch_loss=network.loss,
-            prepare=self.batches,
+            ridges=network.ridges,
+            prepare=lambda positions, done: self.batches(positions, 1),
             validate=lambda candidate: np.nan,
             seed=self.training.settings.seed,
+            team=self.training.team,
             seconds=seconds,
         )
         return network
@@ -83,7 +87,7 @@ class Lessons:
             tried[-1].settings = network.settings.model_copy(update={"half_life": half_life})
         tried += [] if given else [network]
         # One span is a noisy judge, so each step away from the usual half-life must earn its place.
-        losses = [calibrated_loss(valid, False, candidate) for candidate in tried]
+        losses = [self.calibrated_loss(valid, False, candidate) for candidate in tried]
         return tried[int(np.argmin(losses * HANDICAP ** np.arange(len(tried))))]
 
     def caught_up(self, judged: Network, examples: np.ndarray, fresh: np.ndarray) -> Network:
@@ -104,7 +108,7 @@ class Lessons:
 
         # It was judged before this, so it must not have gone wrong since.
         sample = Batch.of_stored(fold.train, subset(fresh, CHECKED_ROWS), self.training.graph)
-        before, after = (calibrated_loss(sample, False, each) for each in (judged, network))
+        before, after = (self.calibrated_loss(sample, False, each) for each in (judged, network))
         return network if after < WENT_WRONG * before else judged
 
     def with_segments_learned(
@@ -122,9 +126,8 @@ class Lessons:
             batch = Batch.of_stored(self.training.fold.train, positions, self.training.graph)
             outputs = network.heads(batch)[:, 0] + batch.rows.offset[:, None]
             residuals = task.vectors(batch.rows.target) - task.means(outputs)
-            return (abs(residuals.mean(0)) / (residuals.std(0) + 0.01)).max() * len(
-                positions
-            ) ** 0.5
+            furthest = (abs(residuals.mean(0)) / (residuals.std(0) + 0.01)).max()
+            return self.training.team.agreed(furthest * len(positions) ** 0.5)
 
         for number in range(SEGMENT_ROUNDS):
             segments = [part for part in segments if bias(part) > (1.5 if number else 4)]
@@ -135,20 +138,21 @@ class Lessons:
             network = self.continued(network, mixed_with(wrong, examples, 1), seconds, 2 * PACE)
         return network
 
+    def calibrated_loss(self, batch: Batch, any_level: bool, network: Network) -> float:
+        """The loss once the heads are weighed, which would mend mere overconfidence.
 
-def calibrated_loss(batch: Batch, any_level: bool, network: Network) -> float:
-    """The loss once the heads are weighed, which would mend mere overconfidence.
-
-    With `any_level`, a shift of all predictions is mended too, as catching up will do.
-    """
-    task, rows, heads = network.task, batch.rows, network.heads(batch)
-    if any_level:
-        means = torch.from_numpy(
-            np.average(task.means(heads), 0, rows.weight * np.exp(rows.offset))
-        )
-        heads = heads + (task.constant(rows) - task.link(means).numpy())
-    prior = np.array(network.prior)
-    return fit_weights(task, heads, rows.target, rows.weight, prior, offset=rows.offset)[1]
+        With `any_level`, a shift of all predictions is mended too, as catching up will do.
+        """
+        task, rows, team = network.task, batch.rows, self.training.team
+        heads = team.joined(len(rows), lambda share: network.heads(batch.take(share)))
+        if any_level:
+            means = torch.from_numpy(
+                np.average(task.means(heads), 0, rows.weight * np.exp(rows.offset))
+            )
+            heads = heads + (task.constant(rows) - task.link(means).numpy())
+        prior = np.array(network.prior)
+        loss = fit_weights(task, heads, rows.target, rows.weight, prior, offset=rows.offset)[1]
+        return team.agreed(loss)
 
 
 def recent_draws(rows: Rows, examples: np.ndarray, span: int, half_life: float) -> np.ndarray:

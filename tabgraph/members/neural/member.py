@@ -9,16 +9,19 @@ from typing import Any, ClassVar, Self, TypeVar
 import numpy as np
 from safetensors.torch import load_file, save
 
+from tabgraph.config import Settings
 from tabgraph.config.models import NetworkSettings
+from tabgraph.data.dataset import Fold
 from tabgraph.data.rows import subset
 from tabgraph.data.task import Task
 from tabgraph.files import read_json, write_json
 from tabgraph.members.base import Batch, Member, Training
 from tabgraph.members.neural.blur import Blur
 from tabgraph.members.neural.layers import FEW_LEVELS, choose_knots
-from tabgraph.members.neural.lessons import Lessons, calibrated_loss
+from tabgraph.members.neural.lessons import Lessons
 from tabgraph.members.neural.network import Network, Shape
-from tabgraph.members.neural.thinning import thin
+from tabgraph.members.neural.race import Race
+from tabgraph.members.neural.thinning import count_kept, thin
 from tabgraph.members.neural.training import seeded, train
 from tabgraph.runtime.hardware import choose_device
 
@@ -26,6 +29,8 @@ S = TypeVar("S", bound=NetworkSettings)
 
 VALIDATED_ROWS, VALIDATED_OUTPUTS, OUTPUTS_A_SECOND = 16_384, 1_000_000, 10_000
 VALIDATION_NOISE = 0.25  # between two rounds, as a share of the loss, times the root of the rows
+TEAM_ROWS, LEAST_SHARE = 100_000, 128  # the rows that are worth a team; of a batch, for a worker
+ENOUGH_STEPS, LARGEST_BATCH = 1_100, 2_048
 TABLE_SIZES = [100, 1_000, 5_000, 30_000, 400_000, 5_000_000]
 
 
@@ -51,6 +56,13 @@ class NeuralMember(Member):
         return self.network.prior
 
     @classmethod
+    def most_workers(cls, fold: Fold, settings: Settings) -> int:
+        if (rows := count_kept(fold.train, fold.encoder.task.classes)) < TEAM_ROWS:
+            return 1
+        own = cls.sized(Training(fold=fold, settings=settings), rows)
+        return max(1, (own.batch_size or 1) // LEAST_SHARE)
+
+    @classmethod
     def fit(cls, training: Training) -> Self:
         fold, graph, seed = training.fold, training.graph, training.settings.seed
         task = fold.encoder.task
@@ -60,23 +72,29 @@ class NeuralMember(Member):
         kept, held_out = thin(fold.valid, task.classes, seed)
         valid = Batch.of_new(held_out[subset(kept, _validated_rows(training))], graph)
         timed = bool(fold.encoder.timeline and len(kept))
+        race = Race(training.rival)
         curves = train(
             network,
             examples,
             network.settings,
             batch_loss=network.loss,
+            ridges=network.ridges,
             prepare=lessons.batches,
-            validate=partial(calibrated_loss, valid, timed),
+            validate=partial(lessons.calibrated_loss, valid, timed),
             seed=seed,
             noise=0 if timed else VALIDATION_NOISE / np.sqrt(max(len(kept), 1)),
+            gives_up=race.gives_up,
+            team=training.team,
             checkpoint=training.checkpoint,
             seconds=training.seconds * (0.8 if timed else 1),
             progress=training.progress,
         )
         training.curves.update(curves)
-        if timed:
+        if timed and not race.is_lost:
             network = lessons.with_best_recency(network, examples, valid, len(kept))
-        return cls(network)
+        member = cls(network)
+        member.gave_up = race.is_lost
+        return member
 
     def refit(self, training: Training, fresh: np.ndarray) -> Self:
         examples, rows = thin(
@@ -150,6 +168,17 @@ def bagged_sizes(settings: NetworkSettings, rows: int) -> dict[str, float]:
         "epochs": settings.effort * by_size(rows, [70, 65, 40, 14, 6, 1]),
         "batch_size": power_of_two(by_size(rows, [32, 128, 128, 256, 1_024, 1_024])),
         "learning_rate": by_size(rows, [0.004, 0.005, 0.004, 0.003, 0.003, 0.003]),
+    }
+
+
+def pace(rows: int, epochs: float, batch_size: int, rate: float) -> dict[str, Any]:
+    """A long training takes larger steps, so that its workers exchange gradients less often."""
+    wanted = min(power_of_two(epochs * rows / ENOUGH_STEPS), LARGEST_BATCH)
+    size = max(batch_size, wanted) if rows >= TEAM_ROWS else batch_size
+    return {
+        "epochs": epochs,
+        "batch_size": size,
+        "learning_rate": rate * (size / batch_size) ** 0.75,
     }
 
 

@@ -41,13 +41,13 @@ class Output(NamedTuple):
 class Network(nn.Module, ABC):
     chunk: ClassVar[int] = 1_024  # rows at a time; small enough to stay in the cache
     prior: tuple[float, ...] = (1.0,)  # each head's weight before validation rows are seen
-    fanout = 0  # the edges that are drawn for a row in training
     settings: NetworkSettings
     here: Tensor  # It moves with the network, and so tells its device.
 
     def __init__(self, shape: Shape, task: Task) -> None:
         super().__init__()
         self.shape, self.task = shape, task
+        self.ridges: dict[Tensor, Tensor] = {}  # the last loss's, for `AdamW`
         self.register_buffer("here", torch.empty(0), persistent=False)
 
     def adapt(self, knots: dict[int, np.ndarray], graph: RowGraph | None) -> None:
@@ -55,6 +55,10 @@ class Network(nn.Module, ABC):
 
     def count_labels(self, rows: Rows) -> None:
         """Set what is counted from the training rows' labels."""
+
+    def fanout(self, done: float) -> int:
+        """How many edges are drawn for a row, once this share of the training is done."""
+        return 0
 
     @abstractmethod
     def forward(self, batch: Batch) -> Output: ...
@@ -74,9 +78,15 @@ class Network(nn.Module, ABC):
         return (self.task.losses(outputs, self.tensor(rows.target)) * weight).mean() / weight.mean()
 
     def penalised(self, loss: Tensor, embedding: FeatureEmbedding) -> Tensor:
-        """Add a Gaussian prior on the sparse embeddings, which fades as rows become many."""
-        noise = self.task.dispersion(loss.detach())
-        return loss + PENALTY * noise / self.shape.rows * embedding.penalty()
+        """Add a Gaussian prior on the vectors that few rows determine. It fades with more rows.
+
+        The optimiser adds the categories' part, as their own gradient is sparse.
+        """
+        strength = PENALTY * self.task.dispersion(loss.detach()) / self.shape.rows
+        self.ridges[embedding.many.table] = torch.as_tensor(strength, device=loss.device)
+        spikes = embedding.spikes.flatten()
+        half = spikes.dot(spikes.detach())  # It has half the gradient of Σx², and half the cost.
+        return loss + strength * (0.1 * (2 * half - half.detach()))
 
     @torch.inference_mode()
     def heads(self, batch: Batch) -> np.ndarray:

@@ -16,13 +16,9 @@ def thin(rows: Rows, classes: int, seed: int) -> tuple[np.ndarray, Rows]:
     Rows that a linear model could mistake for a rare class are all kept: they decide the loss.
     """
     labelled = rows.labelled
-    if not classes or len(labelled) < 2 * LEAST_KEPT:
+    if (wanted := count_kept(rows, classes)) == len(labelled):
         return labelled, rows
-    target = rows.target[labelled]
-    is_rare = target != np.bincount(target.astype(int)).argmax()
-    wanted = max(KEPT_FOR_EACH_RARE_ROW * is_rare.sum(), LEAST_KEPT)
-    if 2 * wanted > len(labelled) or not is_rare.any():
-        return labelled, rows
+    is_rare = _is_rare(rows.target[labelled])
     doubt = np.sqrt(_chance_of_rare(rows.numbers, labelled, is_rare, wanted, seed))
     chance = np.where(is_rare, 1, wanted * (0.7 * doubt / doubt.sum() + 0.3 / len(doubt))).clip(
         0, 1
@@ -32,6 +28,19 @@ def thin(rows: Rows, classes: int, seed: int) -> tuple[np.ndarray, Rows]:
     return labelled[np.random.default_rng(seed).random(len(chance)) < chance], replace(
         rows, weight=weight
     )
+
+
+def count_kept(rows: Rows, classes: int) -> int:
+    """About how many rows are trained on."""
+    target = rows.target[rows.labelled]
+    if not classes or len(target) < 2 * LEAST_KEPT or not (rare := int(_is_rare(target).sum())):
+        return len(target)
+    wanted = max(KEPT_FOR_EACH_RARE_ROW * rare, LEAST_KEPT)
+    return len(target) if 2 * wanted > len(target) else wanted
+
+
+def _is_rare(target: np.ndarray) -> np.ndarray:
+    return target != np.bincount(target.astype(int)).argmax()
 
 
 def _chance_of_rare(

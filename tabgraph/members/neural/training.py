@@ -17,11 +17,13 @@ from tabgraph.config.models import TrainingSettings
 from tabgraph.data.rows import spans
 from tabgraph.files import atomic
 from tabgraph.runtime.hardware import quick_products
-from tabgraph.runtime.optimiser import AdamW
+from tabgraph.runtime.optimiser import AdamW, Ridges
+from tabgraph.runtime.team import ALONE, Team
 
 CHECKPOINT_SECONDS = 20.0
 AVERAGE_EVERY = 4
 PATIENCE = 4
+ROWS_IN_A_ROUND = 80_000
 LARGE_BATCH = 512  # oneDNN's overhead takes its gain on a smaller one.
 RUN, WINDOW, PREPARED = 1_024, 2**21, 4_096  # rows
 
@@ -51,8 +53,11 @@ def train(
     batch_loss: Callable[[Any], Tensor],
     validate: Callable[[Any], float],
     seed: int,
-    prepare: Callable[[np.ndarray], Iterable[Any]] = iter,
+    prepare: Callable[[np.ndarray, float], Iterable[Any]] = lambda steps, done: steps,
+    ridges: Ridges | None = None,
     noise: float = 0,
+    gives_up: Callable[[float, float], bool] = lambda score, done: False,
+    team: Team = ALONE,
     checkpoint: Path | None = None,
     seconds: float = math.inf,
     progress: Callable[[float], None] = lambda done: None,
@@ -61,15 +66,17 @@ def train(
 
     Training runs in rounds. After each, `validate` scores a running average of the weights (lower
     is better; NaN if there is nothing to score), and rounds that are worse by more than the share
-    `noise` end the training.
-    `prepare` turns the (steps, size) examples of several steps into what `batch_loss` takes.
+    `noise` end the training. So does `gives_up`, given the score and the share that is done.
+    `prepare` turns the (steps, size) examples of several steps into what `batch_loss` takes, and
+    is told the share of the training that is done.
+    A `team`'s workers share each batch, and `validate` must give them all one score.
     A run that resumes from `checkpoint` ends with the same weights. When `seconds` is too short
     for all steps, the learning rate follows the clock instead. Returns the learning curves.
     """
     assert settings.epochs and settings.batch_size
     size = min(settings.batch_size, len(examples))
     steps = math.ceil(settings.epochs * len(examples) / size)
-    rounds = min(steps, count_rounds(settings.epochs))
+    rounds = min(steps, count_rounds(settings.epochs, len(examples)))
     average = copy.deepcopy(network).requires_grad_(False)
     optimiser = AdamW(network.parameters(), settings.weight_decay)
     parts: dict[str, Any] = {"network": network, "average": average, "optimiser": optimiser}
@@ -85,22 +92,29 @@ def train(
     batches = _Batches(examples, size, seed)
     weights: list[Tensor] = list(network.parameters())
     averaged: list[Tensor] = list(average.parameters())
+
+    def used() -> float:
+        return team.agreed((time.monotonic() - start) / seconds) if seconds < math.inf else 0
+
+    def prepared(own: range) -> Iterator[tuple[int, float, Any]]:
+        """Each step, the share of the training that is done by then, and its batch."""
+        for span in spans(len(own), max(1, PREPARED * team.size // size)):
+            chosen = np.stack([batches[step][team.share(size)] for step in own[span]])
+            ready = prepare(chosen, _share_done(own[span][0], steps, used()))
+            for step, batch in zip(own[span], ready, strict=True):
+                if (spent := used()) >= 1 and step > own[0]:
+                    return
+                yield step, _share_done(step, steps, spent), batch
+
     for number in range(len(history.valid_loss), rounds):
         network.train()
-        losses: list[Tensor] = []
+        losses = []
         own = range(steps * number // rounds, steps * (number + 1) // rounds)
-        runs = (own[span] for span in spans(len(own), max(1, PREPARED // size)))
-        prepared = (batch for run in runs for batch in prepare(np.stack([batches[s] for s in run])))
+        # A team's workers draw alike, so that work which is done by chance keeps none waiting.
         with seeded(seed * rounds + number), quick_products(size >= LARGE_BATCH):
-            for step, batch in zip(own, prepared, strict=True):
-                used = (time.monotonic() - start) / seconds
-                if used >= 1 and losses:
-                    break
-                # The clock takes over late, so that a limit with room to spare changes nothing.
-                done = min(max((step + 0.5) / steps, 2 * used - 1), 1)
-                if math.isfinite((loss := batch_loss(batch)).item()):
-                    optimiser.step(loss, _learning_rate(settings, step, steps, done))
-                losses.append(loss.detach())
+            for step, done, batch in prepared(own):
+                rate = _learning_rate(settings, step, steps, done)
+                losses.append(optimiser.step(batch_loss(batch), rate, team, ridges))
                 if step % AVERAGE_EVERY == 0:
                     with torch.no_grad():  # remembers about the last tenth of the steps so far
                         torch._foreach_lerp_(
@@ -116,18 +130,20 @@ def train(
         best = min(history.valid_loss, default=math.nan)
         if math.isnan(best) or score <= best * (1 + noise / 2):  # So do they with nothing to score.
             history.best = copy.deepcopy(average.state_dict())
-        history.train_loss.append(float(torch.stack(losses).nanmean()))
+        history.train_loss.append(float(torch.tensor(losses).nanmean()))
         history.valid_loss.append(score)
         history.seconds = time.monotonic() - start
-        if history.seconds >= seconds or _has_stalled(history.valid_loss, noise):
+        if used() >= 1 or _has_stalled(history.valid_loss, noise):
             break
-        if checkpoint and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
+        if number + 1 < rounds and gives_up(score, (number + 1) / rounds):
+            break
+        if checkpoint and team.leads and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
             states = {name: part.state_dict() for name, part in parts.items()}
             with atomic(checkpoint) as draft, draft.open("wb") as file:
                 torch.save(states | {"history": vars(history)}, file)
             saved_at = time.monotonic()
 
-    if checkpoint:
+    if checkpoint and team.leads:
         checkpoint.unlink(missing_ok=True)
     network.load_state_dict(history.best)
     network.eval()
@@ -136,8 +152,14 @@ def train(
     return {name: curve for name, curve in curves.items() if not np.isnan(curve).any()}
 
 
-def count_rounds(epochs: float) -> int:
-    return int(np.clip(epochs, 4, 30))
+def count_rounds(epochs: float, examples: int) -> int:
+    """One for each epoch, and more where those are few and long."""
+    return int(np.clip(epochs, np.clip(epochs * examples / ROWS_IN_A_ROUND, 4, 8), 30))
+
+
+def _share_done(step: int, steps: int, time_used: float) -> float:
+    """The clock takes over late, so that a limit with room to spare changes nothing."""
+    return min(max((step + 0.5) / steps, 2 * time_used - 1), 1)
 
 
 def _has_stalled(scores: list[float], noise: float) -> bool:

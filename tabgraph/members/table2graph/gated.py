@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from tabgraph.config.models import Table2GraphSettings
 from tabgraph.data.rows import Rows
 from tabgraph.data.task import Task
-from tabgraph.members.neural.layers import Dropout, StackedLinear, perceptrons
+from tabgraph.members.neural.layers import Dropout, Perceptrons, StackedLinear
 from tabgraph.members.neural.losses import link_reward_loss
 from tabgraph.members.neural.network import Output, Shape
 from tabgraph.members.neural.rates import CategoryRates
@@ -57,7 +57,7 @@ class GatedTable2Graph(ColumnNetwork):
         self.values = nn.ModuleList(StackedLinear(size, width, width) for _ in layers)
         self.gates = nn.ModuleList(StackedLinear(size, width, width) for _ in layers)
         self.dropout = Dropout((settings.dropout or 0) / 2)
-        self.body = perceptrons(ensemble, size * width, HEAD_WIDTH, 2, settings.dropout or 0)
+        self.body = Perceptrons(ensemble, size * width, HEAD_WIDTH, 2, settings.dropout or 0)
         self.head = StackedLinear(ensemble, HEAD_WIDTH, shape.outputs)
         self.direct = StackedLinear(1, size * width, shape.outputs, gain=0)
         self.rates = CategoryRates(shape.levels, task, width)

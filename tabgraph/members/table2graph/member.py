@@ -10,7 +10,14 @@ from tabgraph.data.task import Task
 from tabgraph.errors import InputError
 from tabgraph.files import load_arrays, save_arrays
 from tabgraph.members.base import Training
-from tabgraph.members.neural.member import NeuralMember, bagged_sizes, by_size, filled, power_of_two
+from tabgraph.members.neural.member import (
+    NeuralMember,
+    bagged_sizes,
+    by_size,
+    filled,
+    pace,
+    power_of_two,
+)
 from tabgraph.members.neural.network import Shape
 from tabgraph.members.table2graph.base import ColumnNetwork
 from tabgraph.members.table2graph.gated import GatedTable2Graph
@@ -40,11 +47,11 @@ class Table2Graph(NeuralMember):
         own, thinned = training.settings.table2graph, rows < len(training.fold.train.labelled)
         if training.bagged > 1 and not thinned:
             own = filled(own, **bagged_sizes(own, rows))
+        epochs = own.effort * by_size(rows, [60, 30, 25, 14, 2, 1]) * (1.7 if thinned else 1)
+        size = power_of_two(by_size(rows, [32, 64, 128, 256, 512, 2_048]))
         return filled(
             own,
-            epochs=own.effort * by_size(rows, [60, 30, 25, 14, 2, 1]) * (1.7 if thinned else 1),
-            batch_size=power_of_two(by_size(rows, [32, 64, 128, 256, 512, 2_048])),
-            learning_rate=0.003,
+            **pace(rows, own.epochs or epochs, size, 0.003),
             members=round(by_size(rows, [4, 4, 4, 4, 2, 1])),
             dropout=by_size(rows, [0.2, 0.2, 0.15, 0.1, 0, 0]) * (3 if thinned else 1),
             curve_pace=5 if thinned else 2.5,

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from tabgraph.config.models import Table2GraphSettings
 from tabgraph.data.rows import Rows
 from tabgraph.data.task import Task
-from tabgraph.members.neural.layers import StackedLinear, perceptrons
+from tabgraph.members.neural.layers import Perceptrons, StackedLinear
 from tabgraph.members.neural.losses import Reinforce
 from tabgraph.members.neural.network import Output, Shape
 from tabgraph.members.table2graph.base import HEAD_WIDTH, ColumnNetwork, spread
@@ -20,7 +20,7 @@ class PaperTable2Graph(ColumnNetwork):
         self.layers = nn.ModuleList(
             nn.Linear(width, width, bias=False) for _ in range(settings.layers)
         )
-        self.body = perceptrons(1, self.size * width, HEAD_WIDTH, 2, settings.dropout or 0)
+        self.body = Perceptrons(1, self.size * width, HEAD_WIDTH, 2, settings.dropout or 0)
         self.head = StackedLinear(1, HEAD_WIDTH, shape.outputs)
         self.reinforce = Reinforce(settings.samples)
 
