@@ -1,4 +1,4 @@
-"""`tabgraph train` on one thread, on one and two one-thread workers, and with nothing configured."""
+"""`tabgraph train` on one thread, on one or two one-thread workers, and as it comes."""
 
 import os
 import resource

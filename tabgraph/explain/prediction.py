@@ -100,7 +100,7 @@ class _Explained:
         return pl.DataFrame({"row": row, "prediction": label, "probability": self.level})
 
     def neighbours(self, count: int) -> pl.DataFrame:
-        rows, links, graph = self.batch
+        rows, links, graph, _ = self.batch
         if links and graph:
             weights = attention(self.model, self.batch)
             row, edge = _largest(weights, count)

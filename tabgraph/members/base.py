@@ -24,6 +24,7 @@ class Batch(NamedTuple):
     rows: Rows
     links: Links | None = None
     graph: RowGraph | None = None
+    messages: np.ndarray | None = None  # along the edges, if they were gathered beforehand
 
     @classmethod
     def of_new(cls, rows: Rows, graph: RowGraph | None, origins: Origins | None = None) -> "Batch":

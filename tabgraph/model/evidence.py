@@ -32,7 +32,7 @@ def evidence(task: Task, blend: Blend, heads: Heads, batch: Batch) -> np.ndarray
     Each member's `heads` are (parts, rows, heads, outputs). A held-out row has one part's heads, so
     a new row's disagreement is taken in each part, and not between their calmer averages.
     """
-    rows, links, _ = batch
+    rows, links, *_ = batch
     outputs = blend(_pooled(task, heads), rows)
     means, weights = task.means(outputs), np.hstack([blend.weights[name] for name in blend.used])
     disagreements = []

@@ -10,7 +10,7 @@ def neighbour_labels(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
 
     Each label is scaled to the row's own exposure, and weighs by the neighbour's.
     """
-    rows, links, graph = batch
+    rows, links, graph, _ = batch
     if not (links and graph):
         return np.empty((len(rows), 0)), np.empty((len(rows), 0))
     exposures = np.exp(graph.rows.offset[links.ids] - rows.offset[:, None].astype(float))

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -207,13 +207,17 @@ class FitBlend(Step[Judged]):
         check_judging(self.settings, task)  # The members may all be from the cache.
         rows, outputs = sum(parts[1:], parts[0]), {}
         heads = {name: result.value.heads for name, result in self.members.items()}
+
+        @cache  # The blend may be of one member.
+        def blended(*names: str) -> tuple[Blend, np.ndarray]:
+            own = {name: self.members[name].value.parts[0] for name in names}
+            return Blend.fit(task, own, heads, rows), cross_fitted(task, own, heads, rows)
+
         with threads_for(len(rows)):
-            for name, own in self._contenders().items():
-                weights = Blend.fit(task, own, heads, rows).weights
-                if name == "blend":
-                    weights = {n: np.zeros(h.shape[1]) for n, h in heads.items()} | weights
-                save_arrays(work.folder / "blends" / name, weights)
-                outputs[name] = cross_fitted(task, own, heads, rows)
+            for name, names in self._contenders().items():
+                blend, outputs[name] = blended(*names)
+                unused = {n: np.zeros(h.shape[1]) for n, h in heads.items() if name == "blend"}
+                save_arrays(work.folder / "blends" / name, unused | blend.weights)
         # One guess for all folds: each fold's own leans away from the rows that it lacks.
         guesses = [task.constant_outputs(fold.train, rows) for fold in folds]
         outputs["constant"] = np.mean(guesses, axis=0)
@@ -235,10 +239,9 @@ class FitBlend(Step[Judged]):
             ),
         )
 
-    def _contenders(self) -> dict[str, dict[str, Member]]:
-        members = {name: result.value.parts[0] for name, result in self.members.items()}
-        blended = {n: member for n, member in members.items() if not self.members[n].value.gave_up}
-        return {"blend": blended} | {name: {name: member} for name, member in members.items()}
+    def _contenders(self) -> dict[str, list[str]]:
+        blended = [name for name, result in self.members.items() if not result.value.gave_up]
+        return {"blend": blended} | {name: [name] for name in self.members}
 
 
 def _blended(fold: Fold, folds: int, settings: Settings) -> Rows:

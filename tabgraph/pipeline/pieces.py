@@ -2,11 +2,13 @@
 
 import logging
 import operator
-import tempfile
+import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from uuid import uuid4
 
 from tabgraph.runtime.progress import Meter, Progress, relayed
 from tabgraph.runtime.team import Seat, Team, TeamBroken
@@ -43,8 +45,8 @@ def side_by_side(
             return
         hosts = workers.hosts()
         most = [piece.most_workers if attempt < TEAM_ATTEMPTS else 1 for piece in left]
-        with tempfile.TemporaryDirectory(prefix=".progress-", dir=folder.absolute()) as scratch:
-            meters = [Meter(Path(scratch, str(number))) for number in range(len(left))]
+        with _shared_scratch(folder) as scratch:
+            meters = [Meter(scratch / str(number)) for number in range(len(left))]
             calls: list[Callable[[], str | None]] = []
             for piece, meter, size in zip(left, meters, team_sizes(most, len(hosts)), strict=True):
                 for rank in range(size):
@@ -64,6 +66,16 @@ def team_sizes(most: list[int], workers: int) -> list[int]:
     while sum(sizes) < workers and (short := [i for i, m in enumerate(most) if sizes[i] < m]):
         sizes[min(short, key=sizes.__getitem__)] += 1
     return sizes
+
+
+@contextmanager
+def _shared_scratch(folder: Path) -> Iterator[Path]:
+    """Not a `TemporaryDirectory`, which is closed to workers of another account."""
+    (scratch := folder.absolute() / f".progress-{uuid4().hex}").mkdir()
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _take_part(piece: Piece, seat: Seat, meter: Meter) -> str | None:

@@ -1,7 +1,7 @@
 """The optimiser of every gradient descent here."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import torch
 from torch import Tensor
@@ -22,11 +22,17 @@ class AdamW:
         ]
 
     def step(
-        self, loss: Tensor, rate: float, team: Team = ALONE, ridges: Ridges | None = None
+        self,
+        loss: Tensor,
+        rate: float,
+        team: Team = ALONE,
+        ridges: Ridges | None = None,
+        meanwhile: Callable[[], object] = lambda: None,
     ) -> float:
         """Move the weights that the loss depends on, if the team's mean loss is finite.
 
         A weight with a sparse gradient is in `ridges`. The loss gains that times its squared size.
+        `meanwhile` runs while a GPU works out the gradients, or the team exchanges them.
         """
         gradients = torch.autograd.grad(loss, self.weights, allow_unused=True)
         used = (
@@ -36,7 +42,7 @@ class AdamW:
         )
         weights, given, means, squares, counts = map(list, zip(*used, strict=True))
         ridges = ridges or {}
-        loss, *shared = team.average([loss.detach().float(), *given, *ridges.values()])
+        loss, *shared = team.average([loss.detach().float(), *given, *ridges.values()], meanwhile)
         if not math.isfinite(value := loss.item()):
             return value
         strengths = dict(zip(ridges, shared[len(given) :], strict=True))

@@ -39,16 +39,23 @@ class Team:
         start = count * self.rank // self.size
         return slice(start, max(count * (self.rank + 1) // self.size, start + 1))
 
-    def average(self, tensors: list[Tensor]) -> list[Tensor]:
-        """Each tensor's mean over the workers. The dense ones travel as one."""
+    def average(
+        self, tensors: list[Tensor], meanwhile: Callable[[], object] = lambda: None
+    ) -> list[Tensor]:
+        """Each tensor's mean over the workers. `meanwhile` runs while they travel."""
         if self.size == 1:
+            meanwhile()
             return tensors
         dense = [tensor.flatten() for tensor in tensors if not tensor.is_sparse]
-        means = iter(self._summed(torch.cat(dense)).div_(self.size).split([*map(len, dense)]))
-        return [
-            self._summed(own / self.size) if own.is_sparse else next(means).view(own.shape)
-            for own in tensors
-        ]
+        sent = [torch.cat(dense).div_(self.size), *(t / self.size for t in tensors if t.is_sparse)]
+        with _lost_worker_noticed():
+            exchanges = [self.group.allreduce([tensor]) for tensor in sent]
+        meanwhile()
+        with _lost_worker_noticed():
+            for exchange in exchanges:
+                exchange.wait()
+        means, sparse = iter(sent[0].split([*map(len, dense)])), iter(sent[1:])
+        return [next(sparse) if t.is_sparse else next(means).view(t.shape) for t in tensors]
 
     def agreed(self, value: float) -> float:
         """The leader's value, so that all decide alike."""

@@ -85,6 +85,7 @@ def test_an_interrupted_run_leaves_no_process_and_the_next_resumes(alone, spawn,
         "kernel",
         "trees",
         "blend",
+        "relink",
         "assemble",
         "  ",
     )

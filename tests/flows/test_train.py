@@ -83,7 +83,7 @@ def test_a_run_is_tracked_and_its_champion_scores_new_rows(train, cli, name, cus
 
 def test_only_stages_with_the_same_inputs_are_reused(train, file, name, customers):
     train("--set", "keep_versions=2")
-    assert reused(train("--force")) == ["ingest", "graph", "gcn", "blend", "assemble"]
+    assert reused(train("--force")) == ["ingest", "graph", "gcn", "blend", "relink", "assemble"]
     faster = ("--set", "gcn.learning_rate=0.01", "--set", "checks.loss_tolerance=9")
     assert reused(train(*faster)) == ["ingest", "graph"]
     assert reused(train("--set", "graph.k=15", "--set", "checks.loss_tolerance=9")) == ["ingest"]

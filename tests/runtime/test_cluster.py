@@ -12,6 +12,8 @@ from polars.testing import assert_frame_equal
 
 from tabgraph.errors import Fault, InputError
 from tabgraph.graph.edges import load_scipy
+from tabgraph.members.neural import member
+from tabgraph.pipeline import encoding
 from tabgraph.runtime import cluster as runtime
 from tabgraph.runtime.cluster import dask_mapper
 from tabgraph.runtime.faults import is_transient
@@ -82,6 +84,52 @@ def test_training_and_partitioned_prediction(
     local, found = (pl.read_parquet(tmp_path / f"{where}.parquet") for where in ("local", "remote"))
     assert_frame_equal(found, local, abs_tol=1e-5)
     assert not list((tmp_path / "shared").glob("scoring-*"))
+
+
+def test_a_team_that_loses_a_worker_resumes_from_its_checkpoint(
+    spawn, night, name, customers, tmp_path, monkeypatch, caplog
+):
+    def watch(dies):
+        from tabgraph.members.neural import training
+        from tabgraph.runtime.optimiser import AdamW
+
+        step, training.CHECKPOINT_SECONDS, training.sizes = AdamW.step, 0, []
+
+        def watched(optimiser, loss, rate, team, *others):
+            training.sizes.append(team.size)
+            if dies and len(training.sizes) == 14:
+                os._exit(1)
+            return step(optimiser, loss, rate, team, *others)
+
+        AdamW.step = watched
+
+    def steps():
+        from tabgraph.members.neural import training
+
+        return training.sizes
+
+    monkeypatch.setattr(member, "TEAM_ROWS", 100)
+    monkeypatch.setattr(encoding, "PARTITION_ROWS", 700)
+    customers(2_048).write_csv(table := tmp_path / "table.csv")
+    port = free_port()
+    worker = ("dask", "worker", address := f"tcp://127.0.0.1:{port}", "--nthreads", 1, "--no-nanny")
+    settings = {"source": str(table), "name": name, "scheduler": address, "model": "gcn"}
+    settings |= {"data": {"target": "churned"}, "gcn": {"epochs": 4, "batch_size": 256}}
+    with (
+        spawn("dask", "scheduler", "--port", port, *LOOPBACK_ONLY),
+        spawn(*worker, *LOOPBACK_ONLY),
+        spawn(*worker, *LOOPBACK_ONLY),
+        Client(address, timeout=120, set_as_default=False) as client,
+    ):
+        client.wait_for_workers(2)
+        for dies, own in zip((True, False), sorted(client.nthreads()), strict=True):
+            client.run(watch, dies, workers=[own])
+        assert night(settings).state == "promoted"
+        (sizes,) = client.run(steps).values()
+    # 26 steps in four rounds. The leader died in the first of the third, and 40 follow to catch up.
+    assert sizes[:27] == [2] * 14 + [1] * 13
+    assert len(sizes) < 27 + 50
+    assert "broke up" in caplog.text
 
 
 def test_a_worker_killed_in_the_middle_changes_nothing(cluster, cli, tmp_path):

@@ -29,9 +29,11 @@ class Cells(NamedTuple):
     ids: np.ndarray  # (tiles, 64) row ids; -1 for filling
 
 
-def write_cells(folder: Path, nodes: np.ndarray, k: int, seed: int, mapper: Mapper) -> Cells:
-    """Divide the nodes among the folder's `points.npy` into cells, and file them there."""
-    points = load_array(folder / "points.npy")
+def write_cells(
+    saved: Path, nodes: np.ndarray, folder: Path, *, k: int, seed: int, mapper: Mapper
+) -> Cells:
+    """Divide the nodes among the saved points into cells, and file them in the folder."""
+    points = load_array(saved)
     if len(nodes) <= ONE_CELL:
         basis, homes = points[:0], np.zeros(len(nodes), np.int64)
         centres = np.zeros((1, points.shape[1]), np.float32)
@@ -39,7 +41,7 @@ def write_cells(folder: Path, nodes: np.ndarray, k: int, seed: int, mapper: Mapp
         basis = choose_basis(points, nodes, k, seed)
         centres = _centres(points, nodes, basis, seed)
         partitions = [nodes[span] for span in spans(len(nodes), FILED_AT_A_TIME)]
-        file = partial(_nearest_centres, folder.absolute() / "points.npy", basis, centres)
+        file = partial(_nearest_centres, saved.absolute(), basis, centres)
         homes = np.concatenate([*mapper(file, partitions)])
     return write_layout(points, nodes, homes, (basis, centres), folder)
 

@@ -63,9 +63,12 @@ class Index:
         With no `recall` to reach, the index is a rough one, and is neither tuned nor measured.
         """
         nodes = stored.id if nodes is None else nodes
+        points = folder.with_name("points.npy")  # Another account's workers cannot read a draft.
+        write_array(points, len(stored.id), chunks)
         with atomic(folder) as draft:
-            write_array(draft / "cells" / "points.npy", len(stored.id), chunks)
-            index = cls(write_cells(draft / "cells", nodes, k, seed, mapper), stored, EVERYWHERE, 1)
+            cells = write_cells(points, nodes, draft / "cells", k=k, seed=seed, mapper=mapper)
+            points.rename(draft / "cells" / points.name)
+            index = cls(cells, stored, EVERYWHERE, 1)
             if recall is None:
                 index = replace(index, radius=ROUGH_RADIUS, recall=np.nan)
             elif len(index.cells.centres) > 1 and recall.recall < 1:

@@ -12,7 +12,7 @@ from tabgraph.graph.search.tiles import TILE
 DEFAULT_RECALL = 0.99
 # In multiplications. A whole graph may take the first; beyond that, each row takes the second.
 WORK_FOR_ANY_GRAPH = 3e11
-WORK_FOR_A_ROW = 1.2e6
+WORK_FOR_A_ROW = 3e5
 TUNING_WORK_A_SECOND = 2e9  # of the search's time
 LEAST_RADIUS = 0.01
 

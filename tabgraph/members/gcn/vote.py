@@ -56,6 +56,9 @@ class VoteGcn(RowNetwork):
         if self.rates:
             self.rates.count(rows)
 
+    def prepared(self, batch: Batch) -> Batch:
+        return batch._replace(messages=self.vote.gathered(batch)) if batch.graph else batch
+
     def forward(self, batch: Batch) -> Output:
         numbers = self.tensor(batch.rows.numbers)
         embedded = self.embedding(batch.rows)
@@ -104,13 +107,15 @@ class Vote(nn.Module):
         widest = np.argsort(-graph.points[::step].var(0), kind="stable")[: len(self.coordinates)]
         self.coordinates[:] = torch.from_numpy(np.sort(widest))
 
+    def gathered(self, batch: Batch) -> np.ndarray:
+        assert batch.links and batch.graph
+        coordinates, scale = self.coordinates.cpu().numpy(), float(self.scale)
+        return gather_messages(batch.links, batch.graph, coordinates, scale, self.outputs)
+
     def forward(self, batch: Batch, own: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The pooled labels and messages, each neighbour's weight, and the uncorrected vote."""
-        assert batch.links and batch.graph
-        coordinates = self.coordinates.cpu().numpy()
-        gathered = gather_messages(
-            batch.links, batch.graph, coordinates, float(self.scale), self.outputs
-        )
+        assert batch.links
+        gathered = self.gathered(batch) if batch.messages is None else batch.messages
         inputs = torch.from_numpy(gathered).to(own.device)
         labels = inputs[..., : 2 * self.outputs].contiguous()
         distances = inputs[..., 2 * self.outputs].contiguous()

@@ -1,7 +1,7 @@
 """What a network is shown in training, and afterwards, to catch up with the newest rows."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -38,19 +38,20 @@ class Lessons:
     graph: RowGraph | None
     training: Training
     blur: Blur | None
-    fanout: Callable[[float], int]  # at a share of the training
+    network: Network  # It says how many edges to draw, and what to work out beforehand.
 
     @classmethod
     def of(cls, rows: Rows, network: Network, training: Training) -> Self:
         graph = training.graph and training.graph.sampled(network.fanout(1))
-        return cls(rows, graph, training, Blur.of(training.fold.encoder), network.fanout)
+        return cls(rows, graph, training, Blur.of(training.fold.encoder), network)
 
     def batches(self, positions: np.ndarray, done: float) -> Iterator[Batch]:
         """The batches of (steps, size) positions. Their edges are drawn in one call."""
-        graph = self.graph and self.graph.sampled(self.fanout(done))
+        graph = self.graph and self.graph.sampled(self.network.fanout(done))
         whole = Batch.of_stored(self.rows, positions.ravel(), graph)
         whole = whole._replace(rows=self.blur(whole.rows)) if self.blur else whole
-        return map(whole.take, spans(positions.size, positions.shape[1]))
+        steps = map(whole.take, spans(positions.size, positions.shape[1]))
+        return map(self.network.prepared, steps)
 
     def continued(
         self, network: Network, draws: np.ndarray, seconds: float, pace: float = PACE

@@ -60,6 +60,10 @@ class Network(nn.Module, ABC):
         """How many edges are drawn for a row, once this share of the training is done."""
         return 0
 
+    def prepared(self, batch: Batch) -> Batch:
+        """The batch with the work done that needs no learned weight."""
+        return batch
+
     @abstractmethod
     def forward(self, batch: Batch) -> Output: ...
 

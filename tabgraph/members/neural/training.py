@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -112,9 +114,13 @@ def train(
         own = range(steps * number // rounds, steps * (number + 1) // rounds)
         # A team's workers draw alike, so that work which is done by chance keeps none waiting.
         with seeded(seed * rounds + number), quick_products(size >= LARGE_BATCH):
-            for step, done, batch in prepared(own):
+            later = prepared(own)
+            ready = [next(later)]
+            while ready:
+                step, done, batch = ready.pop()
                 rate = _learning_rate(settings, step, steps, done)
-                losses.append(optimiser.step(batch_loss(batch), rate, team, ridges))
+                prepare_next = partial(ready.extend, islice(later, 1))
+                losses.append(optimiser.step(batch_loss(batch), rate, team, ridges, prepare_next))
                 if step % AVERAGE_EVERY == 0:
                     with torch.no_grad():  # remembers about the last tenth of the steps so far
                         torch._foreach_lerp_(

@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 import torch
 
-from tabgraph.data.encode import Encoder
 from tabgraph.data.rows import Rows
-from tabgraph.members.base import Batch
+from tabgraph.members.base import Batch, Training
 from tabgraph.members.table2graph.base import ColumnNetwork
 from tabgraph.members.table2graph.gated import GatedTable2Graph
+from tabgraph.runtime.team import ALONE, Team
 
 CANDIDATES = 64
 CHECKED_CELLS, CHECKED_ROWS = 45_000, (1_024, 4_096)
@@ -29,11 +29,11 @@ class ColumnLinks:
     scores: np.ndarray
 
     @classmethod
-    def measure(cls, network: ColumnNetwork, valid: Rows, encoder: Encoder, folds: int) -> Self:
-        """Check a network's links. The networks of several `folds` share out the rows to check."""
-        size = int(np.clip(CHECKED_CELLS // network.size, *CHECKED_ROWS)) // folds
-        size = min(size, CHECKED_OUTPUTS // network.task.outputs)
-        strengths, scores = check_links(network, valid.sample(size))
+    def measure(cls, network: ColumnNetwork, training: Training, effort: float) -> Self:
+        """Check a network's links. The networks of a bag share out the rows to check."""
+        encoder, size = training.fold.encoder, np.clip(CHECKED_CELLS // network.size, *CHECKED_ROWS)
+        size = min(int(effort * size) // training.bagged, CHECKED_OUTPUTS // network.task.outputs)
+        strengths, scores = check_links(network, training.fold.valid.sample(size), training.team)
         adjacency = network.adjacency.cpu().numpy()
         if isinstance(network, GatedTable2Graph) and network.graph.learned:
             adjacency = confirmed_adjacency(network, strengths, scores)
@@ -69,7 +69,9 @@ class ColumnLinks:
 
 
 @torch.no_grad()
-def check_links(network: ColumnNetwork, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+def check_links(
+    network: ColumnNetwork, rows: Rows, team: Team = ALONE
+) -> tuple[np.ndarray, np.ndarray]:
     """Symmetric (columns, columns) strengths and z-scores of the strongest links; 0 for the rest.
 
     A network also fits noise, so a second difference in it proves nothing. Take the pair's share
@@ -83,10 +85,15 @@ def check_links(network: ColumnNetwork, rows: Rows) -> tuple[np.ndarray, np.ndar
     if len(pairs) and len(rows) >= 20:
         nodes, truth = network.nodes(rows), network.tensor(network.task.vectors(rows.target))
         random = np.random.default_rng(0)
-        first, second = (
-            network.second_differences(nodes, nodes[:, random.permutation(len(rows))], pairs)
-            for _ in range(2)
-        )
+
+        def differences(donors: torch.Tensor) -> torch.Tensor:
+            def of_rows(own: slice) -> np.ndarray:
+                found = network.second_differences(nodes[:, own], donors[:, own], pairs)
+                return found.transpose(0, 1).cpu().numpy()
+
+            return network.tensor(team.joined(len(rows), of_rows)).transpose(0, 1)
+
+        first, second = (differences(nodes[:, random.permutation(len(rows))]) for _ in range(2))
         without = network(Batch(rows)).heads[0].mean(0) - first
         without += network.tensor(rows.offset[:, None])
         residuals = truth - network.task.inverse_link(without)

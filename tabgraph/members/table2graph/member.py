@@ -71,9 +71,7 @@ class Table2Graph(NeuralMember):
                 f"{columns:,}. Use model 'auto' or 'gcn'."
             )
         member = super().fit(training)
-        member.links = ColumnLinks.measure(
-            member.network, training.fold.valid, encoder, training.bagged
-        )
+        member.links = ColumnLinks.measure(member.network, training, 0.25 if member.gave_up else 1)
         return member
 
     def save(self, folder: Path) -> None:
