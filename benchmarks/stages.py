@@ -63,12 +63,13 @@ def estimator() -> Figures:
         "graph": search_operations(graph) * 0.8 * len(table) / operations,
         "gcn": training_operations(model, "gcn") / operations,
         "table2graph": training_operations(model, "table2graph") / operations,
-        "assemble": search_operations(graph) * len(table) / operations,
+        "relink": search_operations(graph) * 0.4 * len(table) / operations,  # new rows, both ways
     }
-    figures = {"train_seconds": seconds, "gflops": operations / 1e9, "gb_a_second": copied / 1e9}
-    for stage, floor in floors.items():
-        figures |= {f"seconds_{stage}": model.summaries_[stage].seconds, f"floor_{stage}": floor}
-    return figures
+    return (
+        {"train_seconds": seconds, "gflops": operations / 1e9, "gb_a_second": copied / 1e9}
+        | {f"seconds_{stage}": summary.seconds for stage, summary in model.summaries_.items()}
+        | {f"floor_{stage}": floor for stage, floor in floors.items()}
+    )
 
 
 def flow() -> Figures:

@@ -41,6 +41,10 @@ class Task(Section, ABC):
     def fit(cls, objective: str, target: Target, values: np.ndarray, data: DataSettings) -> Self:
         """Measure what the encoding needs from the training rows' class indexes or values."""
 
+    def register(self) -> None:
+        """Make its name known in this process: a worker may not know a program's own task."""
+        TASKS.register(self.objective, type(self))
+
     @property
     def classes(self) -> int:
         """The number of classes, or 0 for a number."""

@@ -111,8 +111,9 @@ class RowGraph:
             np.isin(own, nodes).all()
             and np.array_equal(self.metric(start[:100]), self.points[:100])
             and all(
-                np.array_equal(getattr(start, name), getattr(self.rows, name), equal_nan=True)
+                np.array_equal(getattr(start, name)[span], getattr(self.rows, name)[span], True)
                 for name in ("numbers", "codes", "group", "time", "as_of")
+                for span in spans(len(start), 65_536)
             )
         )
 

@@ -20,7 +20,7 @@ from tabgraph.data.identity import identify
 from tabgraph.data.rows import Rows, spans
 from tabgraph.data.schema import Schema
 from tabgraph.data.scores import Scorer
-from tabgraph.data.task import TASKS, Task
+from tabgraph.data.task import Task
 from tabgraph.files import array_writer, load_arrays, save_arrays, write_json
 from tabgraph.io.selecting import chunks
 from tabgraph.runtime.threads import Mapper
@@ -118,7 +118,7 @@ class _PartitionEncoder:
     fold_count: int
 
     def __call__(self, partition: slice) -> list[Path]:
-        TASKS.register(self.task.objective, type(self.task))  # A worker may not know a program's.
+        self.task.register()
         encoder, shared = Encoder.load(self.out / "encoder"), load_arrays(self.out / "partitions")
         digest, folds = shared["digest"][partition], shared["folds"][partition]
         scorers = [

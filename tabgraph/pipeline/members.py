@@ -11,7 +11,7 @@ import numpy as np
 from tabgraph.config import Settings
 from tabgraph.data.dataset import Dataset, Fold
 from tabgraph.data.rows import Rows
-from tabgraph.data.task import TASKS, Task
+from tabgraph.data.task import Task
 from tabgraph.files import atomic, load_array, load_arrays, read_json, save_arrays, write_json
 from tabgraph.graph.rowgraph import RowGraph
 from tabgraph.members.base import Batch, Member, Training
@@ -141,7 +141,7 @@ class _FoldFit(Piece):
         if self.is_done:
             return
         number = self.number
-        TASKS.register(self.task.objective, type(self.task))  # A worker may not know a program's.
+        self.task.register()
         start, fold = time.monotonic(), Dataset.load(self.data).fold(number)
         self.out.mkdir(parents=True, exist_ok=True)
         # Each fold has a seed of its own, so that a bag's parts differ by more than their rows.

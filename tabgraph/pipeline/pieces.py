@@ -5,6 +5,7 @@ import operator
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -54,10 +55,13 @@ def side_by_side(
                     seat = Seat(rank, size, host, meter.file.with_suffix(".team"))
                     calls.append(partial(_take_part, piece, seat, meter))
             with relayed(meters, "members", progress):
-                faults = [fault for fault in workers.map(operator.call, calls) if fault is not None]
+                try:
+                    faults = [f for f in workers.map(operator.call, calls) if f is not None]
+                except BrokenExecutor:  # A local process was killed, and took the others with it.
+                    faults = ["A process was killed, perhaps for lack of memory."]
         if not faults or all(piece.is_done for piece in left):
             return
-        logger.warning(f"A team of workers broke up, and will resume. {max(faults)}")
+        logger.warning(f"A worker was lost, and its work will be resumed. {max(faults)}")
 
 
 def team_sizes(most: list[int], workers: int) -> list[int]:

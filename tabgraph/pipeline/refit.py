@@ -8,7 +8,7 @@ import numpy as np
 
 from tabgraph.config import Settings
 from tabgraph.data.dataset import Dataset, Fold
-from tabgraph.data.task import TASKS, Task
+from tabgraph.data.task import Task
 from tabgraph.files import atomic
 from tabgraph.graph.rowgraph import RowGraph
 from tabgraph.members.base import Member, Training
@@ -63,7 +63,7 @@ class Refit(Piece):
     def __call__(self, team: Team, progress: Callable[[float], None]) -> None:
         if self.is_done:
             return
-        TASKS.register(self.task.objective, type(self.task))  # A worker may not know a program's.
+        self.task.register()
         data = Dataset.load(self.data)
         rows = data.learned
         training = Training(

@@ -85,14 +85,14 @@ def test_only_stages_with_the_same_inputs_are_reused(train, file, name, customer
     train("--set", "keep_versions=2")
     assert reused(train("--force")) == ["ingest", "graph", "gcn", "blend", "relink", "assemble"]
     faster = ("--set", "gcn.learning_rate=0.01", "--set", "checks.loss_tolerance=9")
-    assert reused(train(*faster)) == ["ingest", "graph"]
+    assert reused(train(*faster)) == ["ingest", "graph", "relink"]
     assert reused(train("--set", "graph.k=15", "--set", "checks.loss_tolerance=9")) == ["ingest"]
     edited = customers(500).with_columns(pl.col("spend") + (pl.col("id") == "c3"))
     edited.write_csv(file)
     assert reused(train("--set", "keep_versions=2", "--set", "checks.loss_tolerance=9")) == []
 
     stages = Workspace.of(make_settings(), name).folder / "stages"
-    assert [len(list(stage.iterdir())) for stage in stages.iterdir()] == [1] * 5
+    assert [len(list(stage.iterdir())) for stage in stages.iterdir()] == [1] * 6
     assert [version.number for version in Registry(name).versions()] == [5, 4]
 
 

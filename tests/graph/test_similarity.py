@@ -97,7 +97,8 @@ def test_a_second_attempt_does_only_the_missing_partitions(tmp_path, monkeypatch
 
     def stop_after_two(work, numbers):
         yield from map(work, numbers[:2])
-        raise KeyboardInterrupt
+        if numbers[2:]:  # The filing before the search has only one partition.
+            raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         similarity_edges(points, GraphSettings(), tmp_path / "cut", mapper=stop_after_two)

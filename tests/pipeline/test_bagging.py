@@ -105,7 +105,7 @@ def test_members_and_folds_in_other_processes_give_the_same_model(monkeypatch, c
 
 
 @pytest.mark.parametrize(
-    ("device", "count", "shared"), [("cuda", 1, 0), ("cuda", 2, 1), ("cpu", 1, 1)]
+    ("device", "count", "shared"), [("cuda", 1, 0), ("cuda", 2, 1), ("cpu", 1, 2)]
 )
 def test_a_single_fold_stays_with_the_gpu(monkeypatch, device, count, shared):
     calls = []

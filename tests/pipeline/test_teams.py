@@ -1,5 +1,6 @@
 """One network on several workers."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +21,7 @@ from tabgraph.pipeline import plan
 from tabgraph.pipeline.pieces import Piece, side_by_side, team_sizes
 from tabgraph.runtime.progress import silent
 from tabgraph.runtime.team import ALONE, Seat, Team, TeamBroken
-from tabgraph.runtime.threads import Workers
+from tabgraph.runtime.threads import LOCAL_PROCESSES, Workers
 
 INPUTS = torch.linspace(-1, 1, 192).reshape(96, 2).sin()
 
@@ -160,6 +161,21 @@ def test_a_seat_is_taken_only_once(tmp_path):
     in_a_team(2, lambda team: team.agreed(1), tmp_path)
     with pytest.raises(TeamBroken), Seat(1, 2, "127.0.0.1", tmp_path / "meeting").taken():
         pass
+
+
+def test_a_killed_process_costs_only_an_attempt(tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+
+    def killed_once(function, pieces):
+        if not attempts:
+            attempts.append("killed")
+            return LOCAL_PROCESSES.map(os._exit, [1, 1])
+        return on_a_thread_each(function, pieces)
+
+    attempts, piece = [], Line(tmp_path, losses=0)
+    side_by_side([piece], tmp_path, LOCAL_PROCESSES._replace(map=killed_once), silent)
+    assert attempts == ["killed"]
+    torch.testing.assert_close(piece.weights, fitted_line(ALONE), atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize(

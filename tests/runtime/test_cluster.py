@@ -129,7 +129,7 @@ def test_a_team_that_loses_a_worker_resumes_from_its_checkpoint(
     # 26 steps in four rounds. The leader died in the first of the third, and 40 follow to catch up.
     assert sizes[:27] == [2] * 14 + [1] * 13
     assert len(sizes) < 27 + 50
-    assert "broke up" in caplog.text
+    assert "worker was lost" in caplog.text
 
 
 def test_a_worker_killed_in_the_middle_changes_nothing(cluster, cli, tmp_path):

@@ -78,7 +78,7 @@ class GatedTable2Graph(ColumnNetwork):
         return nodes.index_add_(0, categories, self.rates(rows)) if len(categories) else nodes
 
     def from_nodes(self, nodes: Tensor, adjacency: Tensor) -> Output:
-        state, mixing = nodes, _mixing(adjacency) if self.training else self.mixing
+        state, mixing = nodes, self.mixing if adjacency is self.adjacency else _mixing(adjacency)
         for value, gate in zip(self.values, self.gates, strict=True):
             state = gated(state, value(state), gate(spread(mixing, state)))
         flat = self.dropout(state.transpose(0, 1).flatten(1))
