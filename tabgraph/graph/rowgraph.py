@@ -126,10 +126,15 @@ class RowGraph:
         """The positions of the stored rows that are nodes."""
         return np.sort(self.index.cells.ids[self.index.cells.ids >= 0])
 
-    def sampled(self, fanout: int) -> Self:
-        """The same graph for training: `stored_links` then draws a few edges afresh each time."""
-        sampler = self.sampler or NeighbourSampler(self.nearest.ids, self.weights > 0)
-        return replace(self, sampler=sampler, fanout=min(fanout, self.weights.shape[1]))
+    def sampled(self, fanout: int, among: int | None = None) -> Self:
+        """The same graph for training: `stored_links` then draws a few edges afresh each time.
+
+        They are drawn `among` so many nearest, or from all.
+        """
+        if fanout >= self.weights.shape[1]:
+            return self
+        sampler = NeighbourSampler(self.nearest.ids[:, :among], self.weights[:, :among] > 0)
+        return replace(self, sampler=sampler, fanout=fanout)
 
     def links(self, rows: Rows, origins: Origins | None = None) -> Links:
         """The edges into any rows. Unless their `origins` say otherwise, they are new ones."""

@@ -260,7 +260,8 @@ class Model(Predictor):
                 save_graph(self.graph, draft)
 
     @classmethod
-    def load(cls, folder: Path | str) -> Self:
+    def load(cls, folder: Path | str, graph: RowGraph | None = None) -> Self:
+        """A caller who still has the `graph` that was saved need not wait for its unpacking."""
         with loading(Path(folder), cls.family) as (folder, saved):
             encoder = Encoder.load(folder / "encoder")
             return cls(
@@ -272,7 +273,7 @@ class Model(Predictor):
                 },
                 blend=Blend({name: np.array(own) for name, own in saved["blend"].items()}),
                 seen=load_array(folder / "seen.npy"),
-                graph=load_graph(folder),
+                graph=graph or load_graph(folder),
                 threshold=saved["threshold"],
                 intervals=Intervals.load(folder / "intervals", encoder.task),
             )

@@ -79,9 +79,15 @@ class Assemble(Step[TrainedModel]):
         model.save(work.folder / "model")
 
     def load(self, folder: Path) -> TrainedModel:
-        model = Model.load(folder / "model")
+        model = Model.load(folder / "model", self._graph)
         held_out = HeldOut.load(folder / "held_out", model.task, chosen_metric(model.settings))
         return TrainedModel(model, folder / "model", self.data.value, held_out)
+
+    @property
+    def _graph(self) -> RowGraph | None:
+        if self.relinked:
+            return self.relinked.value
+        return graphs.value.common() if (graphs := self.judged.value.graphs) else None
 
     def _refits(self, folder: Path) -> dict[str, Refit]:
         """Between them, the parts of a bag have learned every row. A lone member must learn on."""
@@ -108,9 +114,7 @@ class Assemble(Step[TrainedModel]):
 
     def _model(self, work: Work) -> Model:
         data, judged = self.data.value, self.judged.value
-        rows, task, graph = data.learned, data.encoder.task, None
-        if judged.graphs:
-            graph = self.relinked.value if self.relinked else judged.graphs.value.common()
+        rows, task, graph = data.learned, data.encoder.task, self._graph
         members = {name: _as_one(own.parts, rows, task) for name, own in judged.members.items()}
         for name, refit in self._refits(work.folder).items():
             refit(ALONE, partial(work.progress, name))

@@ -79,7 +79,7 @@ def test_held_out_labels_reach_no_input():
 
 @pytest.mark.parametrize("layers", [1, 3])
 @pytest.mark.parametrize("sparsifier", ["knn", "mutual_knn", "weighted_epsilon", "epsilon"])
-def test_the_paper_gcn_with_every_edge_drawn_equals_a_dense_one(sparsifier, layers):
+def test_the_paper_gcn_with_every_edge_equals_a_dense_one(sparsifier, layers):
     model = fitted(preset="paper", gcn={"layers": layers}, graph={"sparsifier": sparsifier, "k": 6})
     graph, network = model.graph, model.members["gcn"].network
     adjacency = np.eye(ROWS)
@@ -90,8 +90,8 @@ def test_the_paper_gcn_with_every_edge_drawn_equals_a_dense_one(sparsifier, laye
     for convolution in network.convolutions:
         state = convolution(normalised @ state).relu()
     for some in (np.array([200, 3, 77]), np.arange(ROWS)):
-        sampled = network(Batch.of_stored(graph.rows, some, graph.sampled(6)))
-        torch.testing.assert_close(sampled.hidden, state[some], atol=1e-5, rtol=1e-4)
+        found = network(Batch.of_stored(graph.rows, some, graph))
+        torch.testing.assert_close(found.hidden, state[some], atol=1e-5, rtol=1e-4)
 
 
 def test_a_sampled_layer_is_the_dense_one_on_average():
@@ -107,6 +107,16 @@ def test_a_sampled_layer_is_the_dense_one_on_average():
     whole, *drawn = summed
     one, mean = ((x - whole).abs().mean() for x in (drawn[0], torch.stack(drawn).mean(0)))
     assert mean < 0.1 * one
+
+
+def test_early_edges_are_drawn_among_the_nearest_and_late_ones_are_all_there():
+    model = fitted(gcn={"fanout": 16, "early_fanout": 4})
+    graph, network, every = model.graph, model.members["gcn"].network, np.arange(ROWS)
+    early, late = (graph.sampled(*network.draw(done)).stored_links(every) for done in (0.4, 0.6))
+    places = (early.ids[:, :, None] == graph.nearest.ids[:, None]).argmax(2)
+    assert places.shape == (ROWS, 4)
+    assert set(places.flat) == set(range(5))
+    np.testing.assert_array_equal(late.ids, graph.nearest.ids)
 
 
 def test_sampled_weights_estimate_the_whole_sum():

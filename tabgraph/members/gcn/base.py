@@ -6,11 +6,10 @@ from tabgraph.config.models import GcnSettings
 from tabgraph.data.task import Task
 from tabgraph.members.base import Batch
 from tabgraph.members.neural.losses import supervised_contrastive_loss
-from tabgraph.members.neural.network import Network, Shape
+from tabgraph.members.neural.network import Draw, Network, Shape
 
 OWN_HEAD_WEIGHT = 0.5
 CONTRASTED_ROWS = 256
-EARLY = 0.5  # of the training
 
 
 class RowNetwork(Network):
@@ -20,9 +19,8 @@ class RowNetwork(Network):
         super().__init__(shape, task)
         self.settings: GcnSettings = settings
 
-    def fanout(self, done: float) -> int:
-        late = self.settings.fanout or 1
-        return min(self.settings.early_fanout or late, late) if done < EARLY else late
+    def draw(self, done: float) -> Draw:
+        return Draw(self.settings.fanout or 1)
 
     def loss(self, batch: Batch) -> Tensor:
         output = self(batch)

@@ -14,7 +14,7 @@ from tabgraph.members.gcn.attention import NO_EDGE, edge_weights, look, weighted
 from tabgraph.members.gcn.base import RowNetwork
 from tabgraph.members.gcn.messages import gather_messages
 from tabgraph.members.neural.layers import FeatureEmbedding, Perceptrons, StackedLinear
-from tabgraph.members.neural.network import Output, Shape
+from tabgraph.members.neural.network import Draw, Output, Shape
 from tabgraph.members.neural.rates import CategoryRates
 
 EMBEDDING = 8
@@ -23,6 +23,8 @@ WIDE = 256
 MOST_COORDINATES = 64
 MEAN_DISTANCE = 3.0
 VOTE_FLOOR = 0.01
+EARLY = 0.5  # of the training
+EARLY_CHOICE = 1.25  # times the edges that are drawn
 
 
 class VoteGcn(RowNetwork):
@@ -55,6 +57,12 @@ class VoteGcn(RowNetwork):
     def count_labels(self, rows: Rows) -> None:
         if self.rates:
             self.rates.count(rows)
+
+    def draw(self, done: float) -> Draw:
+        """Early edges are few and near: a draw from all would often miss those that matter most."""
+        if done < EARLY and (early := self.settings.early_fanout):
+            return Draw(early, round(EARLY_CHOICE * early))
+        return super().draw(done)
 
     def prepared(self, batch: Batch) -> Batch:
         return batch._replace(messages=self.vote.gathered(batch)) if batch.graph else batch

@@ -1,8 +1,9 @@
 """What a network is shown in training, and afterwards, to catch up with the newest rows."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -32,22 +33,22 @@ HANDICAP = 1.02
 
 @dataclass(frozen=True)
 class Lessons:
-    """The rows that a network trains on, and their graph with its sampler."""
+    """The rows that a network trains on, and the edges that are drawn for them."""
 
     rows: Rows
-    graph: RowGraph | None
+    sampled: Callable[[int, int | None], RowGraph] | None  # It keeps each sampler.
     training: Training
     blur: Blur | None
     network: Network  # It says how many edges to draw, and what to work out beforehand.
 
     @classmethod
     def of(cls, rows: Rows, network: Network, training: Training) -> Self:
-        graph = training.graph and training.graph.sampled(network.fanout(1))
-        return cls(rows, graph, training, Blur.of(training.fold.encoder), network)
+        sampled = cache(training.graph.sampled) if training.graph else None
+        return cls(rows, sampled, training, Blur.of(training.fold.encoder), network)
 
     def batches(self, positions: np.ndarray, done: float) -> Iterator[Batch]:
         """The batches of (steps, size) positions. Their edges are drawn in one call."""
-        graph = self.graph and self.graph.sampled(self.network.fanout(done))
+        graph = self.sampled(*self.network.draw(done)) if self.sampled else None
         whole = Batch.of_stored(self.rows, positions.ravel(), graph)
         whole = whole._replace(rows=self.blur(whole.rows)) if self.blur else whole
         steps = map(whole.take, spans(positions.size, positions.shape[1]))

@@ -38,6 +38,13 @@ class Output(NamedTuple):
     attention: Tensor | None = None  # (rows, edges) the weight that each neighbour was given
 
 
+class Draw(NamedTuple):
+    """The edges that the sampler draws for a row: so many, among its nearest so many."""
+
+    fanout: int
+    among: int | None = None
+
+
 class Network(nn.Module, ABC):
     chunk: ClassVar[int] = 1_024  # rows at a time; small enough to stay in the cache
     prior: tuple[float, ...] = (1.0,)  # each head's weight before validation rows are seen
@@ -56,9 +63,9 @@ class Network(nn.Module, ABC):
     def count_labels(self, rows: Rows) -> None:
         """Set what is counted from the training rows' labels."""
 
-    def fanout(self, done: float) -> int:
-        """How many edges are drawn for a row, once this share of the training is done."""
-        return 0
+    def draw(self, done: float) -> Draw:
+        """A row's edges, once this share of the training is done."""
+        return Draw(0)
 
     def prepared(self, batch: Batch) -> Batch:
         """The batch with the work done that needs no learned weight."""
