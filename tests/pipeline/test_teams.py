@@ -179,18 +179,21 @@ def test_a_killed_process_costs_only_an_attempt(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("rival", "loss", "done", "lost"),
+    ("rival", "losses", "lost"),
     [
-        ((), 9, 0.5, False),
-        ((1.0, 0.1), 2.9, 0.5, False),
-        ((1.0, 0.1), 3.1, 0.25, True),
-        ((1.0, 0.1), 1.7, 0.75, True),
-        ((0.0, 0.0), 1, 0.5, False),
-        ((1.0, 0.1), np.nan, 0.5, False),
+        ((), [9, 9], False),
+        ((1.0, 0.1), [9], False),
+        ((1.0, 0.1), [3.0, 2.9], False),
+        ((1.0, 0.1), [3.2, 3.1], True),
+        ((1.0, 0.1), [2.0, 1.8, 1.7], True),
+        ((1.0, 0.1), [90, 4], False),  # a slow starter, on course for 0.18
+        ((0.0, 0.0), [1, 1], False),
+        ((1.0, 0.1), [np.nan, np.nan], False),
     ],
 )
-def test_a_race_is_judged_at_the_same_share_of_training(rival, loss, done, lost):
-    assert Race(rival).gives_up(loss, done) == lost
+def test_a_race_is_lost_by_one_that_is_far_behind_and_not_catching_up(rival, losses, lost):
+    race = Race(rival)
+    assert [race.gives_up(loss, n / 4) for n, loss in enumerate(losses, 1)][-1] == lost
 
 
 def chequers(rows, seed):
@@ -229,7 +232,7 @@ def test_two_processes_fit_about_the_model_of_one_and_always_the_same(monkeypatc
     for estimator in (alone, team):
         assert estimator.score(new, truth) > 0.95
         assert "far behind" in estimator.summaries_["table2graph"].notes[0]
-        assert len(estimator.summaries_["table2graph"].curves["table2graph_valid_loss"]) == 1
+        assert len(estimator.summaries_["table2graph"].curves["table2graph_valid_loss"]) == 2
         assert "table2graph" not in estimator.model_.blend.used
 
 
