@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tabgraph.data.rows import spans, subset
-from tabgraph.files import array_writer, load_array
+from tabgraph.files import array_writer, load_array, write_array
 from tabgraph.graph.search.sketch import choose_basis, sketch
 from tabgraph.graph.search.tiles import TILE, as_tiles
 from tabgraph.runtime.threads import Mapper, thread_count
@@ -40,9 +40,11 @@ def write_cells(
     else:
         basis = choose_basis(points, nodes, k, seed)
         centres = _centres(points, nodes, basis, seed)
-        partitions = [nodes[span] for span in spans(len(nodes), FILED_AT_A_TIME)]
-        file = partial(_nearest_centres, saved.absolute(), basis, centres)
-        homes = np.concatenate([*mapper(file, partitions)])
+        listed = saved.absolute().with_name("nodes.npy")  # They are too many to send to workers.
+        write_array(listed, len(nodes), [nodes])
+        file = partial(_nearest_centres, saved.absolute(), listed, basis, centres)
+        homes = np.concatenate([*mapper(file, [*spans(len(nodes), FILED_AT_A_TIME)])])
+        listed.unlink()
     return write_layout(points, nodes, homes, (basis, centres), folder)
 
 
@@ -101,12 +103,13 @@ def _centres(points: np.ndarray, nodes: np.ndarray, basis: np.ndarray, seed: int
 
 
 def _nearest_centres(
-    points: Path, basis: np.ndarray, centres: np.ndarray, nodes: np.ndarray
+    points: Path, nodes: Path, basis: np.ndarray, centres: np.ndarray, span: slice
 ) -> np.ndarray:
     import faiss
 
     faiss.omp_set_num_threads(1)  # The partitions run side by side.
-    return faiss.knn(sketch(load_array(points).take(nodes, axis=0), basis), centres, 1)[1][:, 0]
+    own = load_array(points).take(load_array(nodes)[span], axis=0)
+    return faiss.knn(sketch(own, basis), centres, 1)[1][:, 0]
 
 
 def _lay_out(nodes: np.ndarray, homes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

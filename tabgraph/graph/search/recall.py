@@ -57,22 +57,23 @@ class RecallTarget:
         It spends two thirds of the allowed misses, which leaves a margin for the sample's error.
         """
         sketches = sketch(queries, cells.basis)
-        misses, sketch_radius = (1 - self.recall) * 2 / 3, EXACT
-        if len(cells.basis):
-            theirs = sketch(cells.points[true_ids.ravel()], cells.basis)
-            gaps = theirs.reshape(*true_ids.shape, -1) - sketches[:, None]
-            shares = np.linalg.norm(gaps, axis=2) / (radii[:, None] + 1e-12)
-            sketch_radius = EXACT * np.quantile(shares[true_ids >= 0], 1 - misses / 4)
-            misses *= 3 / 4
-
+        misses = (1 - self.recall) * 2 / 3 * (3 / 4 if len(cells.basis) else 1)
         needed = radius_needed(cells, sketches, radii)
-        true_cells = cell_of_each_row(cells)[true_ids]
-        radius = np.quantile(np.take_along_axis(needed, true_cells, 1), 1 - misses)
+        for_true = np.take_along_axis(needed, cell_of_each_row(cells)[true_ids], 1)
+        radius = np.quantile(for_true, 1 - misses)
         if self.bounded:
             allowed = max(WORK_FOR_A_ROW, WORK_FOR_ANY_GRAPH / cells.ids.size)
             rows = allowed / sketches.shape[1]
             while radius > LEAST_RADIUS and rows_scanned(cells, needed, radius) > rows:
                 radius *= 0.9
+                misses = (for_true > radius).mean()
+
+        sketch_radius = EXACT
+        if len(cells.basis):  # The sketch may miss a third as many as the cells do.
+            theirs = sketch(cells.points[true_ids.ravel()], cells.basis)
+            gaps = theirs.reshape(*true_ids.shape, -1) - sketches[:, None]
+            shares = np.linalg.norm(gaps, axis=2) / (radii[:, None] + 1e-12)
+            sketch_radius = EXACT * np.quantile(shares[true_ids >= 0], 1 - misses / 3)
         return ProbeRadius(
             float(max(radius, LEAST_RADIUS)), float(max(sketch_radius, LEAST_RADIUS))
         )
