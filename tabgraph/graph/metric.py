@@ -30,7 +30,7 @@ class Metric:
 
     levels: np.ndarray  # of each category column
     places: np.ndarray  # (all levels, 17) where each category lies
-    weights: np.ndarray  # of each number, then of each category column
+    weights: np.ndarray  # of each number, then of each category column; 0 leaves it out
 
     @classmethod
     def plain(cls, numbers: int, levels: np.ndarray) -> Self:
@@ -49,22 +49,36 @@ class Metric:
     @property
     def widths(self) -> np.ndarray:
         """How many coordinates each category column has."""
-        return np.where(self.levels <= ONE_HOT_LEVELS, self.levels - 1, RANDOM_DIMENSIONS)
+        widths = np.where(self.levels <= ONE_HOT_LEVELS, self.levels - 1, RANDOM_DIMENSIONS)
+        return widths * (self.weights[len(self.weights) - len(widths) :] > 0)
 
     @property
     def features(self) -> np.ndarray:
         """The feature that each coordinate belongs to."""
-        numbers = np.ones(len(self.weights) - len(self.levels), int)
+        numbers = self.weights[: len(self.weights) - len(self.levels)] > 0
         return np.repeat(np.arange(len(self.weights)), np.append(numbers, self.widths))
 
     def __call__(self, rows: Rows) -> np.ndarray:
         """(rows, dimensions) coordinates."""
-        weights, count = self.weights[self.features], rows.numbers.shape[1]
+        features, numbers = self.features, rows.numbers
+        weights, count = self.weights[features], np.searchsorted(features, numbers.shape[1])
+        if count < numbers.shape[1]:
+            numbers = numbers.take(features[:count], axis=1)
         points = np.zeros((len(rows), max(len(weights), 1)), np.float32)
-        np.multiply(rows.numbers, weights[:count], out=points[:, :count])
+        np.multiply(numbers, weights[:count], out=points[:, :count])
         starts = np.cumsum(self.levels) - self.levels
         _place(rows.codes + starts, self.places, self.widths, weights, points)
         return points
+
+    def narrowed(self, rows: Rows, dimensions: int) -> Self:
+        """With at most so many dimensions: those of the features that set rows apart the most."""
+        if len(features := self.features) <= dimensions:
+            return self
+        widths = np.bincount(features, minlength=len(self.weights))
+        spread = np.bincount(features, self(rows).var(0), len(widths)) / widths.clip(1)
+        order, weights = np.argsort(-spread, kind="stable"), self.weights.copy()
+        weights[order[np.cumsum(widths[order]) > dimensions]] = 0
+        return replace(self, weights=weights)
 
 
 @hot_loop

@@ -43,15 +43,14 @@ class NeighbourSampler:
 
     def __init__(self, ids: np.ndarray, is_edge: np.ndarray) -> None:
         self.dgl = import_dgl()
-        self.degrees = is_edge.sum(1)
-        self.starts = np.append(0, np.cumsum(self.degrees))
+        self.degrees = is_edge.sum(1, dtype=np.int16)
         # Edges run neighbour → row, and are numbered row by row.
         self.slots = np.broadcast_to(np.arange(ids.shape[1], dtype=np.uint8), ids.shape)[is_edge]
         kind = np.int32 if len(self.slots) < 2**31 else np.int64
         csc = (
-            self.starts.astype(kind),
-            ids[is_edge].astype(kind),
-            np.arange(len(self.slots), dtype=kind),
+            np.append(0, np.cumsum(self.degrees)).astype(kind),
+            ids[is_edge].astype(kind, copy=False),
+            np.empty(0, kind),
         )
         self.graph = self.dgl.graph(("csc", tuple(map(torch.from_numpy, csc))), num_nodes=len(ids))
 

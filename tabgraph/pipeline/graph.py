@@ -21,6 +21,8 @@ from tabgraph.runtime.threads import on_threads
 METRIC_ROWS = 400_000
 METRIC_SHARE_OF_TIME, SEARCH_SHARE_OF_TIME = 0.08, 0.12
 METRIC_ROWS_A_SECOND = 1_000  # of the time limit
+# Training reads neighbours' coordinates from anywhere, so they must stay in memory.
+MOST_COORDINATES, LEAST_DIMENSIONS = 250_000_000, 48
 ROWS_TO_SHARE = 300  # for each of the metric's weights
 
 
@@ -38,7 +40,8 @@ class Graphs:
     def common(self) -> RowGraph:
         """The first fold's graph, with the mean of all their metrics, for linking other rows by."""
         first, *others = map(self.of, self.folds)
-        weights = np.log([graph.metric.weights for graph in (first, *others)]).mean(0)
+        with np.errstate(divide="ignore"):  # A feature that was left out stays out.
+            weights = np.log([graph.metric.weights for graph in (first, *others)]).mean(0)
         return (
             replace(first, metric=replace(first.metric, weights=np.exp(weights)))
             if others
@@ -106,7 +109,9 @@ def _metric(fold: Fold, settings: Settings, folds: int) -> Metric:
     size = min(METRIC_ROWS, max(LARGE_TABLE, METRIC_ROWS_A_SECOND * _limit(settings)))
     sample = fold.train.sample(int(size), settings.seed)
     task, blocks = fold.encoder.task, fold.encoder.blocks
-    return learn_metric(metric, sample, task, settings.seed, deadline, blocks=blocks)
+    metric = learn_metric(metric, sample, task, settings.seed, deadline, blocks=blocks)
+    dimensions = max(LEAST_DIMENSIONS, MOST_COORDINATES // len(fold.train))
+    return metric.narrowed(sample.sample(LARGE_TABLE), dimensions)
 
 
 def _health(graph: RowGraph, classes: int) -> dict[str, float]:

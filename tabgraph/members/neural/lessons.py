@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -36,14 +36,14 @@ class Lessons:
     """The rows that a network trains on, and the edges that are drawn for them."""
 
     rows: Rows
-    sampled: Callable[[int, int | None], RowGraph] | None  # It keeps each sampler.
+    sampled: Callable[[int, int | None], RowGraph] | None  # It keeps its latest sampler.
     training: Training
     blur: Blur | None
     network: Network  # It says how many edges to draw, and what to work out beforehand.
 
     @classmethod
     def of(cls, rows: Rows, network: Network, training: Training) -> Self:
-        sampled = cache(training.graph.sampled) if training.graph else None
+        sampled = lru_cache(1)(training.graph.sampled) if training.graph else None
         return cls(rows, sampled, training, Blur.of(training.fold.encoder), network)
 
     def batches(self, positions: np.ndarray, done: float) -> Iterator[Batch]:

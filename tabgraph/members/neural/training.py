@@ -27,7 +27,7 @@ AVERAGE_EVERY = 4
 PATIENCE = 4
 ROWS_IN_A_ROUND = 80_000
 LARGE_BATCH = 512  # oneDNN's overhead takes its gain on a smaller one.
-RUN, WINDOW, PREPARED = 1_024, 2**21, 4_096  # rows
+RUN, WINDOW, PREPARED = 1_024, 2**20, 4_096  # rows
 
 
 @contextmanager
