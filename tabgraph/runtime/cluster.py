@@ -1,6 +1,8 @@
 """The Dask cluster of a command: the user's, or workers on this machine."""
 
+import ctypes
 import os
+import platform
 import tempfile
 import threading
 import time
@@ -22,6 +24,7 @@ from tabgraph.runtime.threads import Mapper, Workers, thread_count
 
 _WORKER_WAIT_SECONDS = 90
 _LOOKS = 100  # for a worker, in that time
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _LOCAL_SETTINGS: dict[str, Any] = {
     "distributed.worker.profile.enabled": False,
     # After a machine has slept, the scheduler would drop its workers as silent, and wait for ever.
@@ -118,8 +121,20 @@ def _addresses(client: Client) -> list[str]:
 
 def on_one_thread(function: Callable[..., Any], *arguments: Any) -> Any:
     """Dask provides the parallelism, so a task must not start a pool of its own."""
+    _keep_freed_memory()
     with threadpool_limits(1, user_api="openmp"):
         return function(*arguments)
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Dask has glibc hand back freed memory at once, so each training step would fetch it anew.
+
+    These are the limits that glibc would work up to by itself.
+    """
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
+        for option, size in ((_M_MMAP_THRESHOLD, 2**25), (_M_TRIM_THRESHOLD, 2**26)):
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 @contextmanager

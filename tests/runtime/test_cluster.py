@@ -157,6 +157,19 @@ def test_a_worker_killed_in_the_middle_changes_nothing(cluster, cli, tmp_path):
     assert (load_scipy(tmp_path / "local") != load_scipy(tmp_path / "remote")).nnz == 0
 
 
+def test_a_worker_reuses_the_memory_that_it_has_freed(cluster, tmp_path):
+    def page_faults(_):
+        import resource
+
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+        for _ in range(50):
+            np.ones(2**17)  # 256 pages
+        return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+
+    with dask_mapper(cluster.scheduler.address, tmp_path) as mapper:
+        assert max(mapper(page_faults, range(2))) < 5 * 256
+
+
 def test_no_run_waits_for_ever_for_a_worker(cluster, tmp_path, monkeypatch):
     monkeypatch.setattr(runtime, "_WORKER_WAIT_SECONDS", 1)
     for _ in ("the last worker dies", "there is none at the start"):
