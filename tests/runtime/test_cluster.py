@@ -1,6 +1,8 @@
 """The commands on a scheduler and workers in processes of their own."""
 
 import os
+import platform
+import resource
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -157,17 +159,18 @@ def test_a_worker_killed_in_the_middle_changes_nothing(cluster, cli, tmp_path):
     assert (load_scipy(tmp_path / "local") != load_scipy(tmp_path / "remote")).nnz == 0
 
 
-def test_a_worker_reuses_the_memory_that_it_has_freed(cluster, tmp_path):
-    def page_faults(_):
-        import resource
-
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Dask sets only glibc's allocator.")
+def test_a_worker_reuses_the_memory_that_it_has_freed(tmp_path, monkeypatch):
+    def page_faults():
         before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
         for _ in range(50):
-            np.ones(2**17)  # 256 pages
+            np.ones(2**19 - 1_024)  # about 1,000 pages
         return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
 
-    with dask_mapper(cluster.scheduler.address, tmp_path) as mapper:
-        assert max(mapper(page_faults, range(2))) < 5 * 256
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    with runtime.dask_client(None, tmp_path, processes=True) as client:
+        as_dask_has_it = client.submit(page_faults).result()
+        assert client.submit(runtime.on_one_thread, page_faults).result() < as_dask_has_it / 5
 
 
 def test_no_run_waits_for_ever_for_a_worker(cluster, tmp_path, monkeypatch):
