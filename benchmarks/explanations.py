@@ -44,7 +44,7 @@ def faithfulness(split: Split, seed: int) -> Figures:
         removed = _top(priority, REMOVED_COLUMNS).T
         columns = zip(donors, rows, map(pl.Series, removed), strict=True)
         changed = pl.DataFrame([theirs.zip_with(mask, own) for theirs, own, mask in columns])
-        return shift(model.outputs(model.encoder.encode_features(changed)))
+        return shift(model.predictions(model.encoder.encode_features(changed)))
 
     effects = np.zeros(rows.shape)
     for row, column, _, effect in estimator.explain(rows, neighbours=0).columns.iter_rows():

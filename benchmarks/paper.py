@@ -66,7 +66,7 @@ def run_gcn(split: Split, seed: int, settings: Figures) -> Figures:
         )
         for layer, state in enumerate(states)
     }
-    return split.score(model.outputs(rows), split.test) | within
+    return split.score(model.predictions(rows), split.test) | within
 
 
 def run_peer(split: Split, seed: int, method: str) -> Figures:
