@@ -57,6 +57,10 @@ class Settings(RunSettings):
         own, seed = own.model_validate(own.model_dump() | changes), (self.seed + number) % 2**32
         return self.model_copy(update={kind: own, "seed": seed})
 
+    def of_fold(self, number: int) -> Self:
+        """With a seed of its own, so that a bag's parts differ by more than their rows."""
+        return self.model_copy(update={"seed": (self.seed + 1_000 * (number - 1)) % 2**32})
+
     @property
     def named_members(self) -> list[str]:
         """The members that `model` names."""

@@ -72,6 +72,11 @@ class Dataset:
         return self.between(0, 1 if self.has_eval_set else TEST)
 
     @property
+    def has_unlearned_rows(self) -> bool:
+        """Whether some rows train in no fold. Folds by time all lack the newest rows."""
+        return not self.has_eval_set and (self.fold_count == 1 or bool(self.encoder.timeline))
+
+    @property
     def fold_count(self) -> int:
         """How many folds can be held out."""
         return max(1, int(self.folds[np.searchsorted(self.folds, np.int8(TEST)) - 1]))

@@ -27,11 +27,13 @@ def assign_folds(
         folds = _by_digest(units, strata, share, data.test_share)
     if (count := data.folds or 1) > 1:
         kept = folds != TEST
-        distinct, which = np.unique((time if data.time else units)[kept], return_inverse=True)
+        distinct = np.unique(time[kept & labelled] if data.time else units[kept])
         if len(distinct) <= count:
             raise InputError(f"{len(distinct)} rows, groups or times cannot make {count} folds.")
-        if data.time:
-            folds[kept] = which * (count + 1) // len(distinct)
+        which = np.searchsorted(distinct, (time if data.time else units)[kept], side="right") - 1
+        if data.time:  # The folds are the newest spans.
+            span = max(1, int(len(distinct) * min(share, 1 / (count + 1))))
+            folds[kept] = np.maximum(count - (len(distinct) - 1 - which) // span, TRAIN)
         else:  # A few units are dealt out in turn, or a fold might draw none.
             folds[kept] = 1 + (which if len(distinct) < 20 * count else units[kept]) % count
     return folds

@@ -48,7 +48,7 @@ class Assemble(Step[TrainedModel]):
         return self.judged.key, self.settings.only(*Model.saved_settings)
 
     def pieces(self, folder: Path) -> list[Piece]:
-        return [*self._refits(folder).values()]
+        return [refit for own in self._refits(folder).values() for refit in own]
 
     def compute(self, work: Work) -> None:
         data, judged = self.data.value, self.judged.value
@@ -89,40 +89,45 @@ class Assemble(Step[TrainedModel]):
             return self.relinked.value
         return graphs.value.common() if (graphs := self.judged.value.graphs) else None
 
-    def _refits(self, folder: Path) -> dict[str, Refit]:
-        """Between them, the parts of a bag have learned every row. A lone member must learn on."""
+    def _refits(self, folder: Path) -> dict[str, list[Refit]]:
+        """Each member's parts learn on, unless between them they have learned every row."""
         data, judged, refits = self.data.value, self.judged.value, {}
-        if len(judged.folds) > 1 or not len(fresh_rows(data)):
+        if not (data.has_unlearned_rows and len(fresh_rows(data, judged.folds[0]))):
             return {}
         members = {name: own for name, own in judged.members.items() if not own.gave_up}
-        shares = sum(fitted.parts[0].time_share for fitted in members.values())
+        shares = sum(part.time_share for fitted in members.values() for part in fitted.parts)
         graph = self.relinked.folder.absolute() if self.relinked else None
         for name, fitted in members.items():
             kind, settings = type(fitted.parts[0]), self.settings.of_member(name)
-            refits[name] = Refit(
-                kind=kind,
-                task=data.encoder.task,
-                settings=settings.without_secrets(),
-                data=self.data.folder.absolute(),
-                graph=graph if kind.uses_graph else None,
-                judged=fitted.folder.absolute(),
-                out=folder.absolute() / "members" / name,
-                seconds=self.seconds * kind.time_share / shares,
-                most_workers=kind.most_workers(data.fold(), settings),
-            )
+            refits[name] = [
+                Refit(
+                    kind=kind,
+                    task=data.encoder.task,
+                    settings=settings.without_secrets(),
+                    data=self.data.folder.absolute(),
+                    graph=graph if kind.uses_graph else None,
+                    fold=fold,
+                    judged=saved.absolute(),
+                    out=folder.absolute() / "members" / f"{name}-{fold}",
+                    seconds=self.seconds * kind.time_share / shares,
+                    most_workers=kind.most_workers(data.fold(fold), settings),
+                )
+                for fold, saved in zip(judged.folds, fitted.folders, strict=True)
+            ]
         return refits
 
     def _model(self, work: Work) -> Model:
         data, judged = self.data.value, self.judged.value
         rows, task, graph = data.learned, data.encoder.task, self._graph
-        members = {name: _as_one(own.parts, rows, task) for name, own in judged.members.items()}
-        for name, refit in self._refits(work.folder).items():
-            refit(ALONE, partial(work.progress, name))
-            members[name] = refit.kind.load(refit.out, task)
+        parts = {name: own.parts for name, own in judged.members.items()}
+        for name, refits in self._refits(work.folder).items():
+            for refit in refits:
+                refit(ALONE, partial(work.progress, name))
+            parts[name] = [refit.kind.load(refit.out, task) for refit in refits]
         return Model(
             settings=self.settings,
             encoder=data.encoder,
-            members=members,
+            members={name: _as_one(own, rows, task) for name, own in parts.items()},
             blend=judged.blends["blend"],
             seen=rows.digest if graph else rows.digest[rows.labelled],
             graph=graph,

@@ -37,7 +37,7 @@ class Fitted:
 
     parts: list[Member]
     heads: np.ndarray
-    folder: Path  # of the first part
+    folders: list[Path]  # of the parts
     gave_up: bool
 
 
@@ -113,8 +113,9 @@ class FitMember(Step[Fitted]):
         kind, task = member_class(self.member), self.data.value.encoder.task
         done = [folder / str(fold) for fold in self.folds]
         heads = np.concatenate([load_array(own / "heads.npy") for own in done])
-        parts = [kind.load(own / "member", task) for own in done]
-        return Fitted(parts, heads, done[0] / "member", read_json(done[0] / "fit.json")["gave_up"])
+        saved = [own / "member" for own in done]
+        parts = [kind.load(own, task) for own in saved]
+        return Fitted(parts, heads, saved, read_json(done[0] / "fit.json")["gave_up"])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,11 +145,9 @@ class _FoldFit(Piece):
         self.task.register()
         start, fold = time.monotonic(), Dataset.load(self.data).fold(number)
         self.out.mkdir(parents=True, exist_ok=True)
-        # Each fold has a seed of its own, so that a bag's parts differ by more than their rows.
-        seed = (self.settings.seed + 1_000 * (number - 1)) % 2**32
         training = Training(
             fold=fold,
-            settings=self.settings.model_copy(update={"seed": seed}),
+            settings=self.settings.of_fold(number),
             graph=RowGraph.load(self.graphs / str(number), fold.train) if self.graphs else None,
             checkpoint=self.out / f"checkpoint-{number}.pt",
             bagged=self.bagged,

@@ -7,7 +7,6 @@ from typing import Any
 
 from tabgraph.config import Settings
 from tabgraph.data.dataset import Dataset, Fold
-from tabgraph.errors import InputError
 from tabgraph.members.registry import chosen_members, member_class
 from tabgraph.pipeline.assemble import Assemble
 from tabgraph.pipeline.graph import BuildGraphs
@@ -27,8 +26,6 @@ BAGGING_SECONDS = 120  # A shorter limit is better spent on one fit.
 
 def train(table: Table, settings: Settings, run: Runner) -> TrainedModel:
     """Encode the table, fit and judge a blend by its folds, and assemble the model to publish."""
-    if settings.data.time and (settings.data.folds or 1) > 1:
-        raise InputError("With a time column the newest rows are held out: unset 'data.folds'.")
     if (settings.time_limit or math.inf) < BAGGING_SECONDS and not settings.data.folds:
         one_fold = settings.data.model_copy(update={"folds": 1})
         settings = settings.model_copy(update={"data": one_fold})
@@ -38,8 +35,8 @@ def train(table: Table, settings: Settings, run: Runner) -> TrainedModel:
     if graphs and len(data.value.learned) > len(data.value.fold().train):
         relinked = run(Relink(settings, graphs))
     assemble = Assemble(settings, data, judged, relinked, seconds)
-    if data.value.fold_count == 1:
-        _share_out([assemble], data.value.fold(), 1, settings, run)
+    if data.value.has_unlearned_rows:
+        _share_out([assemble], data.value.fold(), data.value.fold_count, settings, run)
     return run(assemble).value
 
 
@@ -73,7 +70,7 @@ def fit_folds(
         turns = [[name] for name in chosen]
     members: dict[str, Result[Fitted]] = {}
     rival: tuple[float, ...] = ()
-    shares = 1 + REFIT_SHARE * (len(folds) == 1) + JUDGING_SHARE
+    shares = 1 + REFIT_SHARE * (len(folds) == 1 or bool(settings.data.time)) + JUDGING_SHARE
     shares *= sum(member.time_share for member in chosen.values())
     for names in filter(None, turns):
         share = sum(chosen[name].time_share for name in names)

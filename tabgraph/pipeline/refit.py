@@ -44,13 +44,14 @@ class Relink(Step[RowGraph]):
 
 @dataclass(frozen=True, kw_only=True)
 class Refit(Piece):
-    """Teaches a member that was fitted on a single fold the rows that it has not learned."""
+    """Teaches one fold's member the rows that it has not learned."""
 
     kind: type[Member]
     task: Task
     settings: Settings
     data: Path
     graph: Path | None
+    fold: int
     judged: Path  # the member as it was
     out: Path
     seconds: float
@@ -68,14 +69,15 @@ class Refit(Piece):
         rows = data.learned
         training = Training(
             fold=Fold(data.encoder, rows, rows[:0]),
-            settings=self.settings,
+            settings=self.settings.of_fold(self.fold),
             graph=RowGraph.load(self.graph, rows) if self.graph else None,
             seconds=self.seconds,
             team=team,
             progress=progress,
         )
         with threads_for(len(rows)):
-            member = self.kind.load(self.judged, self.task).refit(training, fresh_rows(data))
+            judged = self.kind.load(self.judged, self.task)
+            member = judged.refit(training, fresh_rows(data, self.fold))
         if team.leads:
             with atomic(self.out) as draft:
                 draft.mkdir()
@@ -83,6 +85,6 @@ class Refit(Piece):
         progress(1)
 
 
-def fresh_rows(data: Dataset) -> np.ndarray:
-    """The positions of the labelled rows that a single fold's members have not learned."""
-    return np.setdiff1d(data.learned.labelled, data.fold().train.labelled, assume_unique=True)
+def fresh_rows(data: Dataset, fold: int) -> np.ndarray:
+    """The positions of the labelled rows that a fold's members have not learned."""
+    return np.setdiff1d(data.learned.labelled, data.fold(fold).train.labelled, assume_unique=True)

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tabgraph.config import make_settings
+from tabgraph.config import DataSettings, make_settings
 from tabgraph.data.digest import digest_text
+from tabgraph.data.folds import assign_folds
 from tabgraph.pipeline.ingest import Ingest
 from tabgraph.pipeline.steps import InProcess, Table
 
@@ -87,12 +88,20 @@ def test_cross_validation_keeps_groups_whole_time_in_order_and_test_rows_out(ing
     )
     for fold in map(data.fold, (1, 2, 3)):
         train, valid = fold.train, fold.valid
-        assert len(valid) > 40
+        assert len(valid) > 30
         assert not set(train.group) & set(valid.group)
         assert not {*train.position, *valid.position} & set(data.test.position)
         assert (train.position.max() < valid.position.min()) == timed
     assert data.fold_count == 3
     assert len(train) + len(valid) + len(data.test) == 300 > len(data.test) > 30
+
+
+def test_folds_by_time_are_the_newest_labelled_spans():
+    time = np.arange(12_000.0) // 100
+    strata = np.where(time < 100, 0, np.nan)
+    data = DataSettings(time="day", folds=2, test_share=0)
+    folds = assign_folds(np.arange(12_000, dtype=np.uint64), time, strata, data)
+    assert folds.tolist() == [0] * 8_000 + [1] * 1_000 + [2] * 3_000
 
 
 def test_every_class_is_trained_on(ingested):

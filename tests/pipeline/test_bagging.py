@@ -75,6 +75,21 @@ def test_no_member_keeps_a_removed_row(fitted):
     assert len(kept.graph.rows) == len(kept.members["kernel"].points) == 800
 
 
+def test_each_part_of_a_bag_over_time_learns_the_newest_rows(tmp_path):
+    frame, y = table(1_500)
+    y = y | (is_new := (frame["id"] >= 1_400).to_numpy())
+    frame = frame.with_columns(shop=pl.Series(np.where(is_new, "new", "old")))
+    settings = QUICK | {"data": {"folds": 2}}
+    estimator = tabgraph.TabGraphClassifier(["gcn", "trees"], time="id", settings=settings)
+    estimator.fit(frame, y).save(tmp_path / "model")
+    model = tabgraph.load(tmp_path / "model").model_
+    fresh = table(200, 1)[0].with_columns(shop=pl.lit("new"))
+    batch = Batch.of_new(model.encoder.encode_features(fresh), model.graph)
+    parts = [part for bag in model.members.values() for part in bag.parts]
+    assert len(parts) == 4
+    assert all(model.task.means(part.predict(batch))[:, 0, 1].mean() > 0.7 for part in parts)
+
+
 def test_a_metric_does_not_leak_coin_flips_into_the_scores():
     estimator = tabgraph.TabGraphClassifier("gcn", settings=QUICK).fit(*table(320, 0, 30, 0))
     assert len(estimator.model_.parts(Gcn)) == 6

@@ -35,7 +35,9 @@ def trained_on(planned, frame, model="auto", **data):
 
 
 @pytest.mark.parametrize("model", ["gcn", "table2graph", "trees"])
-@pytest.mark.parametrize("role", [{}, {"time": "unit"}, {"group": "unit"}])
+@pytest.mark.parametrize(
+    "role", [{}, {"time": "unit"}, {"time": "unit", "folds": 2}, {"group": "unit"}]
+)
 def test_what_only_held_out_rows_teach_is_learned(model, role, planned):
     frame = table(2_000).with_columns(pl.col("town").str.head(1))
     # The key holds these rows in their fold although they change.
