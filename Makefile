@@ -23,18 +23,23 @@ install: .venv/installed
 benchmark-peers: install
 	$(UV) pip install --python $(BIN)/python --constraint constraints.txt --group benchmarks
 
-# DGL's version follows Python's, and torch's build follows the machine, so neither is pinned here.
+# torch's build follows the machine, so its CUDA libraries are not pinned.
 pins: | $(UV)
-	echo 'torch==2.13.0' | $(UV) pip compile pyproject.toml --constraint - --extra test --quiet \
-		--no-header --no-annotate | grep -vE '^(dgl==|nvidia-|cuda-|triton==)' > constraints.txt
+	$(UV) pip compile pyproject.toml --extra test --quiet --no-header --no-annotate \
+		| grep -vE '^(nvidia-|cuda-|triton==)' > constraints.txt
 
 # torch comes from pip's folder of wheels if there is one, and otherwise in the build that suits
 # this machine's GPU, or its lack of one. The last resort is the default build, with CUDA.
-.venv/installed: pyproject.toml constraints.txt | $(UV)
+# DGL's last wheel is labelled for Python 3.12, and runs on later ones.
+.venv/installed: .venv/pyvenv.cfg pyproject.toml constraints.txt
 	@echo 'Installing into .venv'
-	@test -x $(BIN)/python || $(UV) venv --quiet --python '>=3.11,<3.13' .venv
 	@$(INSTALL) $(if $(PIP_FIND_LINKS),--find-links $(PIP_FIND_LINKS),--torch-backend auto) || $(INSTALL)
+	@$(UV) pip install --quiet --python $(BIN)/python --compile-bytecode --no-deps \
+		--python-version 3.12 dgl==2.1.0
 	@touch $@
+
+.venv/pyvenv.cfg: .python-version | $(UV)
+	@$(UV) venv --quiet --clear .venv
 
 .tools/bin/uv:
 	python3 -m venv .tools

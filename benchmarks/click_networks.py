@@ -81,7 +81,7 @@ NETWORKS = {
     "Fi-GNN": FiGnn,
 }
 CLASSICAL = {
-    "LR": [LogisticRegression(C=c, max_iter=300) for c in (0.02, 0.1, 0.5)],
+    "LR": [LogisticRegression(alpha=alpha, max_iter=300) for alpha in (50, 10, 2)],
     "decision tree": [DecisionTreeClassifier(min_samples_leaf=n, max_depth=8) for n in (20, 200)],
     "random forest": [
         RandomForestClassifier(100, min_samples_leaf=5, max_samples=0.5, n_jobs=-1, random_state=0)

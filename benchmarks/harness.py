@@ -5,12 +5,11 @@ import json
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 
 Figures = dict[str, Any]
-T = TypeVar("T")
 
 
 class Benchmark:
@@ -56,7 +55,7 @@ class Benchmark:
         return records.group_by(by, maintain_order=True).agg(figures.mean(), *deviations)
 
 
-def timed(run: Callable[[], T]) -> tuple[T, float]:
+def timed[T](run: Callable[[], T]) -> tuple[T, float]:
     start = time.perf_counter()
     return run(), time.perf_counter() - start
 

@@ -28,7 +28,10 @@ def tf_idf() -> Any:
         *((words, name) for name in TEXTS), remainder=OneHotEncoder(handle_unknown="ignore")
     )
     search = GridSearchCV(
-        LogisticRegression(max_iter=1_000), {"C": [1, 3, 10, 30]}, scoring="neg_log_loss", cv=3
+        LogisticRegression(max_iter=1_000),
+        {"alpha": [1, 1 / 3, 1 / 10, 1 / 30]},
+        scoring="neg_log_loss",
+        cv=3,
     )
     return make_pipeline(columns, search)
 

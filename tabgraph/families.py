@@ -39,7 +39,7 @@ class Family(ABC):
         """What these settings ask it to learn, for the model's name. None if they do not ask."""
 
     @abstractmethod
-    def schema(self, settings: Settings) -> "Schema | None":
+    def schema(self, settings: Settings) -> Schema | None:
         """Check the settings, and say how the table is read. None leaves that to inference."""
 
     def settings_used(self, settings: Settings) -> set[str]:
@@ -47,27 +47,27 @@ class Family(ABC):
         return set(Settings.model_fields) - set(RunSettings.model_fields)
 
     @abstractmethod
-    def train(self, table: "Table", settings: Settings, run: "Runner") -> "Trained":
+    def train(self, table: Table, settings: Settings, run: Runner) -> Trained:
         """The plan of steps."""
 
     @abstractmethod
-    def load(self, folder: Path) -> "Predictor": ...
+    def load(self, folder: Path) -> Predictor: ...
 
     @abstractmethod
     def estimator(self, model: Any) -> Any:
         """A fitted estimator around a model."""
 
     @abstractmethod
-    def page(self, trained: Any, run: "RunFacts") -> "Page":
+    def page(self, trained: Any, run: RunFacts) -> Page:
         """The run's report."""
 
-    def evaluate(self, model: Any, table: "pl.LazyFrame") -> "Evaluation":
+    def evaluate(self, model: Any, table: pl.LazyFrame) -> Evaluation:
         """Score a saved model on a labelled table."""
         raise InputError(f"A {model.family} model cannot be evaluated.")
 
     def kept_scores(
-        self, model: Any, rows: "pl.DataFrame", scores: "pl.DataFrame", key: Sequence[str]
-    ) -> "KeptScores | None":
+        self, model: Any, rows: pl.DataFrame, scores: pl.DataFrame, key: Sequence[str]
+    ) -> KeptScores | None:
         """What to keep of these scores until their labels arrive. None if none can be matched."""
         return None
 
@@ -98,12 +98,12 @@ class Tabular(Family):
             unused |= set() if any(member.uses_graph for member in members) else {"graph"}
         return super().settings_used(settings) - unused
 
-    def train(self, table: "Table", settings: Settings, run: "Runner") -> "Trained":
+    def train(self, table: Table, settings: Settings, run: Runner) -> Trained:
         from tabgraph.pipeline import plan
 
         return plan.train(table, settings, run)
 
-    def load(self, folder: Path) -> "Predictor":
+    def load(self, folder: Path) -> Predictor:
         from tabgraph.model.model import Model
 
         return Model.load(folder)
@@ -113,19 +113,19 @@ class Tabular(Family):
 
         return estimator_of(model)
 
-    def page(self, trained: Any, run: "RunFacts") -> "Page":
+    def page(self, trained: Any, run: RunFacts) -> Page:
         from tabgraph.report.tabular import tabular_page
 
         return tabular_page(trained, run)
 
-    def evaluate(self, model: Any, table: "pl.LazyFrame") -> "Evaluation":
+    def evaluate(self, model: Any, table: pl.LazyFrame) -> Evaluation:
         from tabgraph.report.evaluation import evaluate_tabular
 
         return evaluate_tabular(model, table)
 
     def kept_scores(
-        self, model: Any, rows: "pl.DataFrame", scores: "pl.DataFrame", key: Sequence[str]
-    ) -> "KeptScores | None":
+        self, model: Any, rows: pl.DataFrame, scores: pl.DataFrame, key: Sequence[str]
+    ) -> KeptScores | None:
         from tabgraph.pipeline.kept_scores import KeptScores
 
         return KeptScores.of(model, rows, scores, key)
@@ -146,6 +146,6 @@ def family_of(settings: Settings) -> Family:
     raise InputError("Name the column to predict: give --target, or 'data.target'.")
 
 
-def load_model(folder: Path | str) -> "Predictor":
+def load_model(folder: Path | str) -> Predictor:
     """Open a saved model of any family."""
     return FAMILIES[read_manifest(Path(folder))["kind"]]().load(Path(folder))

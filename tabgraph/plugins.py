@@ -5,12 +5,9 @@ import sys
 from importlib.metadata import entry_points
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Generic, TypeVar
 from uuid import uuid4
 
 from tabgraph.errors import InputError
-
-T = TypeVar("T")
 
 
 def source_digest(plugin: type) -> str:
@@ -19,7 +16,7 @@ def source_digest(plugin: type) -> str:
     return hashlib.sha256(Path(file).read_bytes()).hexdigest() if file else uuid4().hex
 
 
-class Plugins(Generic[T]):
+class Plugins[T]:
     """A registry. Entries are "module:Class" until they are used, so that naming one is quick.
 
     Other packages add theirs as entry points of `group`.

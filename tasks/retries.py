@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from prefect import Task
 from prefect.cache_policies import NO_CACHE
@@ -12,9 +12,6 @@ from prefect.states import State
 
 from tabgraph.runtime.console import run_log, say
 from tabgraph.runtime.faults import errors_hidden, is_transient
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 _RETRY_SECONDS = [5.0, 30.0, 120.0]
 
@@ -31,7 +28,7 @@ _to_prefect.addFilter(lambda record: FlowRunContext.get() is not None)
 run_log.addHandler(_to_prefect)
 
 
-def task(function: Callable[P, R]) -> Task[P, R]:
+def task[**P, R](function: Callable[P, R]) -> Task[P, R]:
     """Make a task that is tried again after a transient fault, and gives Prefect no secret."""
     # Prefect's cache goes by arguments, not by files' contents, so it is off: see `Workspace`.
     return Task(

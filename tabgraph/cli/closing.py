@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 REFUSED = 3
 
 
-def close(outcome: "Outcome", next_command: str | None = None) -> None:
+def close(outcome: Outcome, next_command: str | None = None) -> None:
     from tabgraph.tracking.registry import Registry
     from tabgraph.tracking.store import run_address
 
@@ -37,7 +37,7 @@ def close(outcome: "Outcome", next_command: str | None = None) -> None:
         output.print(f"Next: tabgraph {next_command}")
 
 
-def print_scores(scores: "Scores") -> None:
+def print_scores(scores: Scores) -> None:
     from rich.table import Table
 
     names = list(next(iter(scores.metrics.values())))

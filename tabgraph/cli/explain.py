@@ -132,8 +132,8 @@ def importance(
 
 @dataclass(frozen=True)
 class _Opened:
-    model: "Model"
-    rows: "pl.LazyFrame"
+    model: Model
+    rows: pl.LazyFrame
     height: int
     files: list[Path]
 
@@ -141,7 +141,7 @@ class _Opened:
     def rows_at_a_time(self) -> int:
         return max(1_000, min(50_000, CELLS_AT_A_TIME // len(self.model.encoder.column_names)))
 
-    def write(self, frame: "pl.DataFrame", out: Path | None) -> None:
+    def write(self, frame: pl.DataFrame, out: Path | None) -> None:
         from tabgraph.io.write import write_table
 
         if out:
@@ -151,7 +151,7 @@ class _Opened:
 
 @contextmanager
 def _opened(
-    saved: Path, source: str, query: str | None, settings: "Settings", out: Path | None = None
+    saved: Path, source: str, query: str | None, settings: Settings, out: Path | None = None
 ) -> Iterator[_Opened]:
     import tempfile
 

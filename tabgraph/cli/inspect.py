@@ -61,7 +61,9 @@ def inspect(
     ]
     widths = [min(40, max(map(len, cells))) for cells in zip(*lines, strict=True)]
     output.print(f"{height:,} rows, {width:,} columns")
-    output.print("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+    output.print(
+        "\n".join("  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines)
+    )
     for note in notes:
         output.print(note)
     output.print(
@@ -69,7 +71,7 @@ def inspect(
     )
 
 
-def _read_as(column: "Column", values: "pl.Series") -> str:
+def _read_as(column: Column, values: pl.Series) -> str:
     spelling = column.spelling
     dtype = values.dtype if spelling.is_words else spelling.dtype
     dtype = values.dtype if values.dtype.is_numeric() else dtype
@@ -83,7 +85,7 @@ def _read_as(column: "Column", values: "pl.Series") -> str:
     return ", ".join([dtype.base_type().__name__, *(words for words, on in details.items() if on)])
 
 
-def _use(column: "Column") -> str:
+def _use(column: Column) -> str:
     if column.role == "exposure":
         return "exposure, multiplies the prediction"
     if column.role != "feature":
@@ -99,7 +101,7 @@ def _use(column: "Column") -> str:
     return f"{column.kind} ({column.width} numbers)" if column.width > 1 else column.kind
 
 
-def _examples(values: "pl.Series") -> str:
+def _examples(values: pl.Series) -> str:
     cells = values.alias("").drop_nulls().head(50).to_list()
     first = dict.fromkeys(str(cell)[:24] for cell in cells)
     return printable(", ".join(list(first)[:3]))

@@ -71,7 +71,7 @@ def _print_runs(address: str) -> None:
 
 
 @contextmanager
-def _mlflow_pages(port: int = 5000) -> Iterator[tuple[str, "Server | None"]]:
+def _mlflow_pages(port: int = 5000) -> Iterator[tuple[str, Server | None]]:
     """The address of MLflow's pages, and the server that is started if the store has none."""
     from tabgraph.runtime.mlflow_server import mlflow_ui, ui_address
     from tabgraph.tracking.store import client, tracking_uri

@@ -56,14 +56,14 @@ AcceptChanges = Annotated[
 TimeLimit = Annotated[float | None, Option(metavar="SECONDS", help="A limit on training time.")]
 
 
-def settings_from(config: Path | None, assignments: list[str] | None, **options: Any) -> "Settings":
+def settings_from(config: Path | None, assignments: list[str] | None, **options: Any) -> Settings:
     """The file, then `--set`, then the plain options that were given."""
     from tabgraph.config import make_settings
 
     return make_settings(given_settings(config, assignments, **options))
 
 
-def reading_settings(config: Path | None, assignments: list[str] | None, *also: str) -> "Settings":
+def reading_settings(config: Path | None, assignments: list[str] | None, *also: str) -> Settings:
     """The settings of a command that uses a trained model. `--set` cannot change that model."""
     settings = settings_from(config, assignments)
     for name in (assignment.partition("=")[0] for assignment in assignments or []):

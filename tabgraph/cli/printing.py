@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 output = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-def print_frame(frame: "pl.DataFrame") -> None:
+def print_frame(frame: pl.DataFrame) -> None:
     from rich.table import Column, Table
 
     filled = [column for column in frame if column.count()]

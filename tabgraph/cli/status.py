@@ -48,7 +48,7 @@ def _print_model(name: str, upcoming: datetime | None) -> None:
     output.print(*(f"  {printable(line)}" for line in lines), sep="\n")
 
 
-def _line(run: "Run") -> str:
+def _line(run: Run) -> str:
     tags, began = run.data.tags, datetime.fromtimestamp(run.info.start_time / 1000)
     kind, outcome = tags.get("tabgraph.kind", ""), tags.get("tabgraph.outcome", "unfinished")
     return f"{_shown(began)}  {kind:8} {outcome:11} {tags.get('tabgraph.reason', '')}".rstrip()

@@ -85,7 +85,7 @@ def demo() -> None:
     train(str(file), target="diagnosis")
 
 
-def run_training(settings: "Settings", accept_changes: bool, force: bool) -> None:
+def run_training(settings: Settings, accept_changes: bool, force: bool) -> None:
     from tabgraph.config.file import located
     from tabgraph.families import family_of
     from tabgraph.io.sources import is_local

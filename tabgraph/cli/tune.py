@@ -95,7 +95,7 @@ def tune(
     )
 
 
-def _portable(given: dict[str, Any], settings: "Settings") -> dict[str, Any]:
+def _portable(given: dict[str, Any], settings: Settings) -> dict[str, Any]:
     """The settings as they may be written anywhere: absolute paths, and no secrets."""
     from tabgraph.config.file import located
     from tabgraph.config.run import redacted

@@ -87,7 +87,7 @@ def purge(name: options.RegisteredName) -> None:
 
 def _job(
     kind: str, name: str, config: Path | None = None, assignments: list[str] | None = None
-) -> AbstractContextManager["Job"]:
+) -> AbstractContextManager[Job]:
     from tabgraph.config import make_settings
     from tabgraph.tracking.job import started
     from tabgraph.tracking.versions import inherited_settings

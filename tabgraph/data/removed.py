@@ -5,7 +5,7 @@ from hashlib import blake2b
 import numpy as np
 import polars as pl
 
-Removed = dict[str, pl.Series]
+type Removed = dict[str, pl.Series]
 """For each key column, the salted digests of its removed keys, in a series named by their salt."""
 
 

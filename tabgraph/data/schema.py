@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -27,7 +27,6 @@ __all__ = ["Column", "Features", "Schema", "canonical_text", "infer_schema", "ti
 # A column with two roles keeps the later, which decides how it is read.
 ROLES: tuple[Role, ...] = ("group", "weight", "exposure", "key", "time")
 
-Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 logger = logging.getLogger(__name__)
 
 
@@ -121,7 +120,7 @@ class Schema(Section):
         cells = {c.name: given[c.name] for c in self.columns if c.is_embedded}
         return Features(numbers.T, texts, cells)
 
-    def matched(self, frame: Frame) -> Frame:
+    def matched[Frame: (pl.DataFrame, pl.LazyFrame)](self, frame: Frame) -> Frame:
         """Name the columns as in training, and add each absent optional one as missing cells."""
         frame = frame.rename(self.renames(frame.collect_schema().names()))
         present = frame.collect_schema()

@@ -15,20 +15,20 @@ class Origins(NamedTuple):
     as_of: np.ndarray  # the time before which it sees labels; NaN for all
 
     @classmethod
-    def of(cls, ids: np.ndarray) -> "Origins":
+    def of(cls, ids: np.ndarray) -> Origins:
         """Rows of no group and no time."""
         never = np.full(len(ids), np.nan)
         return cls(ids.astype(np.int64), np.zeros(len(ids), np.uint64), never, never)
 
     @classmethod
-    def of_rows(cls, rows: Rows, ids: np.ndarray | None = None) -> "Origins":
+    def of_rows(cls, rows: Rows, ids: np.ndarray | None = None) -> Origins:
         """Rows as they are in training. Unless `ids` says otherwise, they are the stored rows."""
         ids = np.arange(len(rows)) if ids is None else ids.astype(np.int64)
         # A prediction sees its group's earlier rows, so with a time column training does too.
         group = rows.group if np.isnan(rows.time[:1]).all() else np.zeros_like(rows.group)
         return cls(ids, group, rows.time, rows.as_of)
 
-    def take(self, which: Any) -> "Origins":
+    def take(self, which: Any) -> Origins:
         return Origins(*(field[which] for field in self))
 
 

@@ -1,22 +1,35 @@
 """DGL's neighbour sampler and its blocks, handing back plain arrays."""
 
 import os
+import shlex
 import sys
+import sysconfig
+import warnings
+from functools import cache
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 
+from tabgraph.errors import InputError
 from tabgraph.runtime.hardware import one_thread
 
 
+@cache
 def import_dgl() -> Any:
     """The one place that imports DGL."""
     os.environ["DGLBACKEND"] = "pytorch"
     # DGL 2's GraphBolt is built for one old torch, and fails to load beside any other.
     sys.modules.setdefault("dgl.graphbolt", ModuleType("dgl.graphbolt"))
-    import dgl
+    if not find_spec("dgl"):
+        raise InputError(
+            "This needs DGL, which is installed apart: pip install --no-deps --python-version 3.12 "
+            f"--target {shlex.quote(sysconfig.get_path('purelib'))} dgl==2.1.0"
+        )
+    with warnings.catch_warnings(action="ignore", category=SyntaxWarning):  # in its docstrings
+        import dgl
 
     return dgl
 
@@ -36,6 +49,13 @@ def block(rows: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     places = np.zeros(ids.shape, np.int64)
     places.flat[np.flatnonzero(is_edge)[found.edata[dgl.EID].numpy()]] = found.edges()[0].numpy()
     return found.srcdata[dgl.NID].numpy(), places
+
+
+def plain_block(rows: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The same for predictions, which are served where DGL is not installed."""
+    needed = np.append(rows, np.setdiff1d(ids[ids >= 0], rows))
+    order = np.argsort(needed)
+    return needed, np.where(ids >= 0, order[np.searchsorted(needed[order], ids)], 0)
 
 
 class NeighbourSampler:

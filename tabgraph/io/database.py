@@ -27,7 +27,7 @@ def is_database(address: str) -> bool:
 
 
 @contextmanager
-def connected(url: str, *, writing: bool = False) -> Iterator["Connection"]:
+def connected(url: str, *, writing: bool = False) -> Iterator[Connection]:
     """A connection, read-only by default. A fault that may pass is raised as ConnectionError."""
     import sqlalchemy as sql
 
@@ -47,7 +47,7 @@ def connected(url: str, *, writing: bool = False) -> Iterator["Connection"]:
             raise InputError("In a database URL, write a password's @ as %40.")
         try:
             address = sql.make_url(f"postgresql+psycopg://{place}")
-        except (ValueError, sql.exc.ArgumentError):
+        except ValueError, sql.exc.ArgumentError:
             raise InputError("That is not a valid postgresql URL.") from None
         address = address.set(query=_CONNECTION | dict(address.query))
 

@@ -41,7 +41,7 @@ def find_files(store: AbstractFileSystem, path: str) -> tuple[str, list[str]]:
         root, found = path, [f for f in store.find(path, on_error="raise") if f != path]
         if any(file.startswith(f"{root}/{DELTA_LOG}/") for file in found):
             return root, found
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         root = re.split(r"[*?\[]", path)[0].rpartition("/")[0]
         path = glob_of(path)
         is_glob = re.search(r"[*?\[]", path) and store.exists(root)

@@ -38,11 +38,11 @@ def pack(X: Any, names: Sequence[str]) -> pl.DataFrame:
     """X, sparse or dense, with the columns that `packed_names` chose."""
     try:
         matrix = sparse.csr_array(X, copy=True)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError("X must be a matrix of numbers, as it was in training.") from None
     matrix.sum_duplicates()
     dense = [int(name[1:]) for name in names[:-1]]
-    columns = list(map(to_series, names[:-1], matrix[:, dense].toarray(order="F").T))
+    columns = list(map(to_series, names[:-1], matrix[:, dense].toarray(order="F").T, strict=True))
     matrix.data[np.isin(matrix.indices, dense)] = 0
     matrix.eliminate_zeros()
     entries = pa.StructArray.from_arrays([matrix.indices, matrix.data], ["index", "value"])

@@ -23,7 +23,7 @@ def export_query(url: str, query: str, folder: Path) -> Path:
         if len(set(names)) < len(names):
             raise InputError("The query returns two columns of the same name.")
         for number, rows in enumerate(result.partitions(_BATCH_ROWS)):
-            columns = map(_column, names, zip(*rows, strict=True))
+            columns = map(_column, names, zip(*rows, strict=True), strict=True)
             pl.DataFrame(list(columns)).write_parquet(folder / f"{number:09}.parquet")
     if not any(folder.iterdir()):
         raise InputError("The query returned no rows.")

@@ -27,14 +27,14 @@ class Batch(NamedTuple):
     messages: np.ndarray | None = None  # along the edges, if they were gathered beforehand
 
     @classmethod
-    def of_new(cls, rows: Rows, graph: RowGraph | None, origins: Origins | None = None) -> "Batch":
+    def of_new(cls, rows: Rows, graph: RowGraph | None, origins: Origins | None = None) -> Batch:
         return cls(rows, graph.links(rows, origins) if graph else None, graph)
 
     @classmethod
-    def of_stored(cls, rows: Rows, positions: np.ndarray, graph: RowGraph | None) -> "Batch":
+    def of_stored(cls, rows: Rows, positions: np.ndarray, graph: RowGraph | None) -> Batch:
         return cls(rows[positions], graph.stored_links(positions) if graph else None, graph)
 
-    def take(self, which: slice | np.ndarray) -> "Batch":
+    def take(self, which: slice | np.ndarray) -> Batch:
         return Batch(self.rows[which], self.links and take_links(self.links, which), self.graph)
 
 

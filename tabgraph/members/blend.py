@@ -15,7 +15,7 @@ PRIOR_ROWS = 10.0
 TIMED_INDEPENDENCE = 0.1
 TOLERANCE = 1e-14  # Heads are so alike that the optimiser's usual one stops it on its way.
 
-Heads = dict[str, np.ndarray]
+type Heads = dict[str, np.ndarray]
 """Each member's (rows, heads, outputs)."""
 
 

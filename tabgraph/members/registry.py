@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from tabgraph.data.dataset import Fold
     from tabgraph.members.base import Member
 
-MEMBERS: "Plugins[Member]" = Plugins(
+MEMBERS: Plugins[Member] = Plugins(
     "tabgraph.members",
     gcn="tabgraph.members.gcn.member:Gcn",
     table2graph="tabgraph.members.table2graph.member:Table2Graph",
@@ -20,12 +20,12 @@ MEMBERS: "Plugins[Member]" = Plugins(
 )
 
 
-def member_class(name: str) -> "type[Member]":
+def member_class(name: str) -> type[Member]:
     """The class of a member, or of a variant such as `gcn_2`."""
     return MEMBERS[variant_of(name)[0]]
 
 
-def chosen_members(fold: "Fold", settings: Settings) -> list[str]:
+def chosen_members(fold: Fold, settings: Settings) -> list[str]:
     """Those that the setting `model` names, those that join by themselves, and their variants."""
     joining = [name for name in MEMBERS.names() if MEMBERS[name].joins(fold, settings)]
     return [

@@ -42,7 +42,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         manifest = read_json(folder / MANIFEST)
         if manifest["format"] <= FORMAT and manifest["kind"] and manifest["files"]:
             return manifest
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         pass
     else:
         if manifest["format"] > FORMAT:

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar, Self, TypeVar
+from typing import ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -35,8 +35,6 @@ from tabgraph.model.predictor import Predictor
 from tabgraph.runtime.threads import Mapper, on_threads
 
 ROWS_AT_A_TIME, CELLS_AT_A_TIME = 131_072, 4_000_000
-
-M = TypeVar("M", bound=Member)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +86,7 @@ class Model(Predictor):
         parts = [part for part in own if isinstance(part, Table2Graph)]
         return ColumnLinks.pooled([part.links for part in parts]) if parts else None
 
-    def parts(self, kind: type[M]) -> list[M]:
+    def parts[M: Member](self, kind: type[M]) -> list[M]:
         """The members of this class, those inside a bag too."""
         return [
             p for member in self.members.values() for p in _parts(member) if isinstance(p, kind)

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import polars as pl
 
@@ -18,8 +18,6 @@ from tabgraph.pipeline.pieces import Piece, side_by_side
 from tabgraph.runtime.console import say, shown_progress
 from tabgraph.runtime.progress import Progress, silent
 from tabgraph.runtime.threads import LOCAL_PROCESSES, Mapper, on_threads, thread_count
-
-T = TypeVar("T")
 
 logger = logging.getLogger("tabgraph")
 
@@ -58,7 +56,7 @@ class Work:
     summary: Summary = field(default_factory=Summary)
 
 
-class Step(ABC, Generic[T]):
+class Step[T](ABC):
     """Computes a value into a folder. Its fields are its settings and the results that it needs."""
 
     prefix: ClassVar[str] = ""  # of its figures' names in MLflow
@@ -95,7 +93,7 @@ class Step(ABC, Generic[T]):
 
 
 @dataclass(frozen=True)
-class Result(Generic[T]):
+class Result[T]:
     """A finished step."""
 
     step: Step[T]
@@ -121,13 +119,13 @@ class Runner(ABC):
         self.summaries: dict[str, Summary] = {}
         self.started = time.monotonic()
 
-    def __call__(self, step: Step[T]) -> Result[T]:
+    def __call__[T](self, step: Step[T]) -> Result[T]:
         result = Result(step, self.execute(step))
         self.summaries[step.name] = result.summary
         return result
 
     @abstractmethod
-    def execute(self, step: Step[T]) -> Path:
+    def execute[T](self, step: Step[T]) -> Path:
         """Run the step, or find it done, and return its folder."""
 
     @abstractmethod
@@ -147,7 +145,7 @@ class InProcess(Runner):
         super().__init__()
         self.folder, self.verbose = Path(folder), verbose
 
-    def execute(self, step: Step[T]) -> Path:
+    def execute[T](self, step: Step[T]) -> Path:
         with self._progress(step.name) as progress:
             step.run(work := Work(self.folder / step.name, on_threads, progress))
         if self.verbose:

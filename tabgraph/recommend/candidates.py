@@ -1,5 +1,7 @@
 """The links that an item may have: the items with which it shares the most users."""
 
+from itertools import pairwise, starmap
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -20,7 +22,7 @@ def candidate_links(histories: csr_array, count: int) -> np.ndarray:
     step = max(1, CELLS_AT_A_TIME // size)
     for start in range(0, size, step):
         shared = by_item[start : start + step] @ by_user
-        for item, span in enumerate(map(slice, shared.indptr, shared.indptr[1:]), start):
+        for item, span in enumerate(starmap(slice, pairwise(shared.indptr)), start):
             others = shared.indices[span]
             nearest = others[np.lexsort((others, -shared.data[span] / norms[others]))]
             nearest = nearest[nearest != item][:count]

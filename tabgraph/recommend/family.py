@@ -26,7 +26,7 @@ class Recommending(Family):
     def subject(self, settings: Settings) -> str | None:
         return "recommender" if settings.recommender.user or settings.recommender.item else None
 
-    def schema(self, settings: Settings) -> "Schema":
+    def schema(self, settings: Settings) -> Schema:
         user, item = settings.recommender.user, settings.recommender.item
         if not (user and item) or settings.data.target:
             raise InputError("A recommender needs both --user and --item, and no --target.")
@@ -35,12 +35,12 @@ class Recommending(Family):
     def settings_used(self, settings: Settings) -> set[str]:
         return {"preset", "seed", "device", "time_limit", "read", "recommender"}
 
-    def train(self, table: "Table", settings: Settings, run: "Runner") -> "Trained":
+    def train(self, table: Table, settings: Settings, run: Runner) -> Trained:
         from tabgraph.recommend.training import TrainRecommender
 
         return run(TrainRecommender(table, settings)).value
 
-    def load(self, folder: Path) -> "Predictor":
+    def load(self, folder: Path) -> Predictor:
         from tabgraph.recommend.model import Recommender
 
         return Recommender.load(folder)
@@ -50,12 +50,12 @@ class Recommending(Family):
 
         return recommender_of(model)
 
-    def page(self, trained: Any, run: "RunFacts") -> "Page":
+    def page(self, trained: Any, run: RunFacts) -> Page:
         from tabgraph.recommend.report import recommendation_page
 
         return recommendation_page(trained.model, run)
 
-    def evaluate(self, model: Any, table: "pl.LazyFrame") -> "Evaluation":
+    def evaluate(self, model: Any, table: pl.LazyFrame) -> Evaluation:
         from tabgraph.recommend.evaluation import evaluate_recommender
 
         return evaluate_recommender(model, table)

@@ -114,7 +114,7 @@ def _calibration(
     bins = int(np.clip(len(truth) // 50, 2, 10))
     band = np.minimum(said * bins, bins - 1).astype(int)
     total, given, came = (np.bincount(band, weight * part) for part in (1, said, happened))
-    kept = np.bincount(band) >= min(10, np.bincount(band).max())
+    kept = np.bincount(band) >= min(10, int(np.bincount(band).max()))
     series = [
         Series("This model", given[kept] / total[kept], came[kept] / total[kept], "marked"),
         Series("Perfect", [0, 1], [0, 1], "guide", GREY),

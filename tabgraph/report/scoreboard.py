@@ -14,7 +14,7 @@ from tabgraph.report.wording import decimals, number, title_of
 
 _SHARES = {"precision", "recall", "hit_rate_at_10", "ndcg_at_10"}
 
-Scorer = Callable[[str, np.ndarray], dict[str, float]]
+type Scorer = Callable[[str, np.ndarray], dict[str, float]]
 
 
 @dataclass(frozen=True)

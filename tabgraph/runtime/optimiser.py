@@ -9,7 +9,7 @@ from torch.optim.adamw import adamw
 
 from tabgraph.runtime.team import ALONE, Team
 
-Ridges = Mapping[Tensor, Tensor]
+type Ridges = Mapping[Tensor, Tensor]
 
 
 class AdamW:

@@ -8,7 +8,7 @@ from contextvars import copy_context
 from dataclasses import dataclass
 from pathlib import Path
 
-Progress = Callable[[str, float], None]
+type Progress = Callable[[str, float], None]
 """Takes the name of the work, and the share of it that is done."""
 
 

@@ -3,15 +3,13 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import joblib
 
 from tabgraph.runtime.tether import LOOPBACK
 
-T = TypeVar("T")
-
-Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+type Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 """Like `map`. The function can be pickled, and does no harm if it runs twice."""
 
 
@@ -27,7 +25,7 @@ def thread_count() -> int:
     return int(os.environ.get("OMP_NUM_THREADS") or joblib.cpu_count())
 
 
-def on_threads(function: Callable[[Any], T], pieces: Iterable[Any]) -> Iterator[T]:
+def on_threads[T](function: Callable[[Any], T], pieces: Iterable[Any]) -> Iterator[T]:
     """The default mapper. The scan releases the GIL, so threads run it in parallel."""
     pieces = list(pieces)
     if len(pieces) == 1:
@@ -37,7 +35,7 @@ def on_threads(function: Callable[[Any], T], pieces: Iterable[Any]) -> Iterator[
         yield from pool.map(function, pieces)
 
 
-def on_processes(function: Callable[[Any], T], pieces: Sequence[Any]) -> Iterator[T]:
+def on_processes[T](function: Callable[[Any], T], pieces: Sequence[Any]) -> Iterator[T]:
     """For work that holds the GIL or seeds torch. The processes are kept for the next call."""
     count = min(thread_count(), len(pieces))
     with joblib.parallel_config("loky", inner_max_num_threads=thread_count() // count):

@@ -85,7 +85,7 @@ def _json_columns(body: bytes, wanted: list[str]) -> tuple[dict[str, Any], Mappi
             read = {*wanted, *respellings(names, wanted)}
             columns = {name: [row.get(name) for row in table] for name in names if name in read}
         (_,) = set(map(len, columns.values()))
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+    except ValueError, TypeError, KeyError, AttributeError, RecursionError:
         raise InputError(
             f"The body must be a JSON object with one of {', '.join(_FORMS)}, which holds one "
             "or more whole rows with the names of the model's columns."
@@ -98,7 +98,7 @@ def _parquet(body: bytes, max_rows: int) -> pl.DataFrame:
         # A small file can hold very many rows, so they are counted before they are read.
         _check_rows(pa.parquet.read_metadata(io.BytesIO(body)).num_rows, max_rows)
         return pl.read_parquet(body)
-    except (pa.ArrowException, pl.exceptions.PolarsError, OSError):
+    except pa.ArrowException, pl.exceptions.PolarsError, OSError:
         raise InputError("The body is not a Parquet file.") from None
 
 

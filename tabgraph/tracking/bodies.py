@@ -70,6 +70,6 @@ def _json_frame(data: dict[str, Any]) -> pd.DataFrame | None:
         named = isinstance(content, dict) or all(isinstance(row, dict) for row in content)
         if named and form in ("dataframe_records", "instances", "inputs"):
             return pd.DataFrame(content, dtype=object)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     return None

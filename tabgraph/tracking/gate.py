@@ -17,7 +17,7 @@ class Verdict:
     reason: str
     metrics: dict[str, float] = field(default_factory=dict)
 
-    def adding(self, *sentences: str) -> "Verdict":
+    def adding(self, *sentences: str) -> Verdict:
         return replace(self, reason=" ".join([self.reason, *sentences]))
 
 

@@ -80,7 +80,7 @@ def test_the_linear_model_is_scikit_learns(ingest):
     rows = data.learned
     matrix = data.encoder.embeddings[0].matrix(pl.Series(TOKENS[rows.position] / 60))
     found = scores.LinearFit(data.encoder.task, matrix, rows, np.zeros((N, 2))).solve(0.5)
-    expected = LogisticRegression(C=2).fit(matrix, rows.target).coef_[0]
+    expected = LogisticRegression(alpha=0.5).fit(matrix, rows.target).coef_[0]
     assert_allclose(found[:-1, 0], expected, atol=0.15)
 
 
@@ -96,7 +96,7 @@ def test_any_task_gets_scores(ingest, y, objective, width):
     data = ingest({"text": TEXTS, "y": y}, {"objective": objective})
     found, truth = scores_of(data, data.rows), HAS_TOKEN[data.rows.position]
     assert found.shape[1] == width
-    assert LogisticRegression(C=100).fit(found, truth).score(found, truth) > 0.85
+    assert LogisticRegression(alpha=0.01).fit(found, truth).score(found, truth) > 0.85
 
 
 def test_a_strong_column_does_not_drown_a_score(ingest):

@@ -1,6 +1,10 @@
-import numpy as np
+import sys
 
-from tabgraph.graph.sampling import NeighbourSampler, block
+import numpy as np
+import pytest
+
+from tabgraph import InputError
+from tabgraph.graph.sampling import NeighbourSampler, block, import_dgl, plain_block
 from tabgraph.members.neural.training import seeded
 
 
@@ -22,7 +26,14 @@ def test_draws_are_distinct_edges_of_the_right_rows_and_uniform():
         np.testing.assert_array_equal(sampler(rows, 3), draws[0])
 
 
-def test_a_block_starts_with_its_rows_and_finds_every_neighbour():
+def test_a_missing_dgl_is_told_with_the_command_that_installs_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "dgl", None)
+    with pytest.raises(InputError, match=r"pip install .*site-packages dgl=="):
+        import_dgl.__wrapped__()
+
+
+@pytest.mark.parametrize("block", [block, plain_block])
+def test_a_block_starts_with_its_rows_and_finds_every_neighbour(block):
     random = np.random.default_rng(0)
     rows, ids = random.permutation(90)[:20], random.integers(-1, 30, size=(20, 5))
     ids[3] = -1

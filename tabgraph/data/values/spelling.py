@@ -57,7 +57,7 @@ class Spelling(Section):
         usual = () if self.type == "verbatim" else MISSING if self.is_words else MISSING + NO_VALUE
         return ["", *self.missing, *(w for w in usual if not (w == "NA" and self.na_is_code))]
 
-    def widened(self) -> "Spelling":
+    def widened(self) -> Spelling:
         """The spelling for later files, where a count may be 2.5 and a date may have a time."""
         wider = {"integer": "number", "date": "datetime", "empty": "text"}
         return self.model_copy(update={"type": wider.get(self.type, self.type)})

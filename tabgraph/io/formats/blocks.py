@@ -40,7 +40,7 @@ def split_regular(
             cells = pl.read_csv(
                 block, has_header=False, schema=tried, separator=separator, quote_char=quote or None
             )
-        except (pl.exceptions.PolarsError, OSError):
+        except pl.exceptions.PolarsError, OSError:
             continue
         if len(cells) == len(starts) - 1 and _are_exact(cells, zeros):
             absent = _TEXTS.filter(_TEXTS.str.len_bytes() < 5).is_in(["", *MISSING])

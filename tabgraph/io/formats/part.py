@@ -7,10 +7,10 @@ from typing import Any
 
 import polars as pl
 
-Row = tuple[int, list[str]]
+type Row = tuple[int, list[str]]
 """The line that a row starts on, and its cells."""
 
-NumberTypes = Callable[[], Sequence[pl.DataType | None]]
+type NumberTypes = Callable[[], Sequence[pl.DataType | None]]
 """For each column, the type to parse it as if its cells are all bare numbers."""
 
 

@@ -9,7 +9,7 @@ from torch.nn import functional
 from tabgraph.config.models import GcnSettings
 from tabgraph.data.task import Task
 from tabgraph.graph.rowgraph import Links, RowGraph
-from tabgraph.graph.sampling import block
+from tabgraph.graph.sampling import block, plain_block
 from tabgraph.members.base import Batch
 from tabgraph.members.gcn.base import RowNetwork
 from tabgraph.members.neural.layers import Dropout
@@ -37,7 +37,7 @@ class PaperGcn(RowNetwork):
         blocks = []
         for _ in self.convolutions[1:]:
             theirs = graph.stored_links(needed)
-            needed, inner = block(needed, theirs.ids)
+            needed, inner = (block if self.training else plain_block)(needed, theirs.ids)
             blocks.append((theirs, inner))
         states, stored = [self.tensor(links.points)], self.tensor(graph.points[needed])
 

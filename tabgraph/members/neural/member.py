@@ -4,7 +4,7 @@ import copy
 from abc import abstractmethod
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from safetensors.torch import load_file, save
@@ -24,8 +24,6 @@ from tabgraph.members.neural.race import Race
 from tabgraph.members.neural.thinning import count_kept, thin
 from tabgraph.members.neural.training import seeded, train
 from tabgraph.runtime.hardware import choose_device
-
-S = TypeVar("S", bound=NetworkSettings)
 
 VALIDATED_ROWS, VALIDATED_OUTPUTS, OUTPUTS_A_SECOND = 16_384, 1_000_000, 10_000
 VALIDATION_NOISE = 0.25  # between two rounds, as a share of the loss, times the root of the rows
@@ -156,7 +154,7 @@ def _validated_rows(training: Training) -> int:
     return int(np.clip(most / max(training.fold.encoder.task.outputs, 20), 200, VALIDATED_ROWS))
 
 
-def filled(settings: S, **chosen: Any) -> S:
+def filled[S: NetworkSettings](settings: S, **chosen: Any) -> S:
     """The settings, with a chosen value for each that is unset."""
     unset = {name: value for name, value in chosen.items() if getattr(settings, name) is None}
     return settings.model_copy(update=unset)

@@ -51,6 +51,7 @@ def _chance_of_rare(
     if not numbers.shape[1]:
         return np.ones(len(labelled))
     sample = np.append(np.flatnonzero(is_rare), subset(np.flatnonzero(~is_rare), wanted, seed))
-    pilot = LogisticRegression(C=0.1, max_iter=300).fit(numbers[labelled[sample]], is_rare[sample])
+    pilot = LogisticRegression(alpha=10, max_iter=300)
+    pilot.fit(numbers[labelled[sample]], is_rare[sample])
     chunks = (numbers[labelled[span]] for span in spans(len(labelled), 2**20))
     return np.concatenate([pilot.predict_proba(chunk)[:, 1] for chunk in chunks])

@@ -53,7 +53,7 @@ class ColumnNetwork(Network):
     def adapt(self, knots: dict[int, np.ndarray], graph: RowGraph | None) -> None:
         self.embedding.place_knots(knots)
 
-    def train(self, mode: bool = True) -> "ColumnNetwork":
+    def train(self, mode: bool = True) -> ColumnNetwork:
         """On leaving training, compute the graph once for all predictions."""
         if not mode:
             self.adjacency = self.graph().detach()

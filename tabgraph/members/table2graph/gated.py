@@ -65,7 +65,7 @@ class GatedTable2Graph(ColumnNetwork):
         self.register_buffer("probed", torch.zeros(size, size, dtype=torch.long))
         self.register_buffer("mixing", _mixing(self.adjacency), persistent=False)
 
-    def train(self, mode: bool = True) -> "GatedTable2Graph":
+    def train(self, mode: bool = True) -> GatedTable2Graph:
         super().train(mode)
         self.mixing = _mixing(self.adjacency)
         return self
