@@ -16,7 +16,7 @@ METHODS = {
     "no graph": TabGraphClassifier("gcn", settings={"graph": {"k": 0}}),
     "logistic regression": GridSearchCV(
         make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)),
-        {"logisticregression__C": np.logspace(2, -3, 6)},
+        {"logisticregression__alpha": np.logspace(-2, 3, 6)},
         cv=3,
     ),
     "xgboost": XGBClassifier(
