@@ -52,18 +52,17 @@ def training_operations(model: Any, name: str) -> float:
 
 
 def estimator() -> Figures:
-    """On as many rows as the flow trains and validates on."""
     warm_up()
-    table, (operations, copied) = pl.read_parquet(source).sample(fraction=0.8, seed=0), hardware()
+    table, (operations, copied) = pl.read_parquet(source), hardware()
     model = tabgraph.TabGraphClassifier()
     _, seconds = timed(lambda: model.fit(table.drop(TARGET), table[TARGET]))
-    graph = model.model_.graph
+    graph, held_out = model.model_.graph, model.summaries_["ingest"].figures["valid_rows"]
     floors = {
         "ingest": (table.estimated_size() + graph.rows.numbers.nbytes) / copied,
-        "graph": search_operations(graph) * 0.8 * len(table) / operations,
+        "graph": search_operations(graph) * (len(table) - held_out) / operations,
         "gcn": training_operations(model, "gcn") / operations,
         "table2graph": training_operations(model, "table2graph") / operations,
-        "relink": search_operations(graph) * 0.4 * len(table) / operations,  # new rows, both ways
+        "relink": search_operations(graph) * 2 * held_out / operations,  # new rows, both ways
     }
     return (
         {"train_seconds": seconds, "gflops": operations / 1e9, "gb_a_second": copied / 1e9}
