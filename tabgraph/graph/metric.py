@@ -115,7 +115,7 @@ def learn_metric(
     random = np.random.default_rng(seed)
     points, target = torch.from_numpy(plain(rows)), torch.from_numpy(rows.target)
     origins = Origins.of_rows(rows)
-    is_restricted = origins.group.any() or not np.isnan(origins.as_of).all()
+    is_restricted = origins.is_restricted
     shared = np.arange(len(plain.weights))
     if blocks is not None:
         shared[: len(blocks)] = blocks

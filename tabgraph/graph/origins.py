@@ -28,6 +28,11 @@ class Origins(NamedTuple):
         group = rows.group if np.isnan(rows.time[:1]).all() else np.zeros_like(rows.group)
         return cls(ids, group, rows.time, rows.as_of)
 
+    @property
+    def is_restricted(self) -> bool:
+        """Whether any of the rows may not see some others."""
+        return bool(self.group.any() or not np.isnan(self.as_of).all())
+
     def take(self, which: Any) -> Origins:
         return Origins(*(field[which] for field in self))
 

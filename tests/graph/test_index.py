@@ -3,10 +3,12 @@ import pytest
 import torch
 from scipy.spatial.distance import cdist
 
-from tabgraph.graph.origins import Origins
+from tabgraph.graph.origins import Origins, may_see
 from tabgraph.graph.search import blocked
+from tabgraph.graph.search.cells import cell_of_each_row
 from tabgraph.graph.search.index import Index
 from tabgraph.graph.search.recall import RecallTarget
+from tabgraph.graph.search.scan import origins_of_cells
 
 K = 7
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
@@ -53,6 +55,27 @@ def test_matrix_products_match_brute_force(rows, restricted, device, tmp_path, m
     monkeypatch.setattr(blocked, "CELLS_AT_A_TIME", 100_000)
     index, expected = indexed(tmp_path, rows, 8, restricted)
     assert_exact(blocked.search_in_blocks(tmp_path, K, torch.device(device)), expected, index)
+
+
+@pytest.mark.parametrize("apart", ["time", "group"])
+def test_rows_that_see_little_skip_whole_cells_and_miss_nothing(apart, tmp_path):
+    random, rows = np.random.default_rng(0), 3_000
+    part = np.arange(rows) % 3
+    points = (random.normal(size=(rows, 4)) + 30 * part[:, None]).astype(np.float32)
+    origins = Origins.of(np.arange(rows))
+    if apart == "time":
+        origins = origins._replace(time=part + random.random(rows), as_of=part + 0.003)
+        hidden = origins.time >= origins.as_of[:, None]
+    else:
+        origins = origins._replace(group=(part + 1).astype(np.uint64))
+        hidden = part == part[:, None]
+    index = Index.build(tmp_path / "index", [points], origins, k=K, recall=RecallTarget(1), seed=0)
+    expected = np.sort(np.where(hidden | np.eye(rows, dtype=bool), np.inf, cdist(points, points)))
+    assert_exact(index.search(points, origins, K), expected[:, :K], index)
+    assert_exact(index.exact(points, origins, K), expected[:, :K], index)
+    cells, homes = origins_of_cells(index.cells, origins), cell_of_each_row(index.cells)
+    is_open = may_see(origins.group[0], origins.as_of[0], cells.group, cells.time)
+    assert np.flatnonzero(is_open).tolist() == np.unique(homes[~hidden[0]]).tolist()
 
 
 def test_a_sketched_search_does_not_depend_on_the_batch(tmp_path):

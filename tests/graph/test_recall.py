@@ -5,7 +5,9 @@ import polars as pl
 from scipy.spatial.distance import pdist
 
 from tabgraph import TabGraphRegressor, load
+from tabgraph.graph.origins import Origins
 from tabgraph.graph.search import recall
+from tabgraph.graph.search.index import Index
 from tabgraph.pipeline import graph
 
 
@@ -21,6 +23,16 @@ def test_a_budget_lowers_the_recall_only_if_none_was_asked_for(monkeypatch):
 
     assert reached() < 0.9
     assert reached(recall=0.99) >= 0.99
+
+
+def test_rows_with_nothing_to_see_spend_none_of_the_budget(monkeypatch, tmp_path):
+    monkeypatch.setattr(recall, "WORK_FOR_ANY_GRAPH", 0)
+    monkeypatch.setattr(recall, "WORK_FOR_A_ROW", 3 * 1_000)
+    points, time = np.random.default_rng(0).random((6_000, 3), np.float32), np.arange(6_000.0)
+    origins = Origins.of(np.arange(6_000))._replace(time=time, as_of=np.where(time % 4, 1e4, 0))
+    target = recall.RecallTarget(0.99, bounded=True)
+    index = Index.build(tmp_path / "index", [points], origins, k=8, recall=target, seed=0)
+    assert index.recall > 0.98
 
 
 def test_a_metric_too_large_for_memory_keeps_the_columns_that_matter(monkeypatch, tmp_path):

@@ -29,7 +29,7 @@ def search_in_blocks(folder: Path, k: int, device: torch.device) -> Neighbours:
             index.stored.as_of,
         )
     )
-    restricted = bool(group.any() or not time.isnan().all())
+    restricted = index.stored.is_restricted
     candidates, place_of = points[nodes], torch.full((len(points),), -1, device=device)
     place_of[nodes] = torch.arange(len(nodes), device=device)
     lengths = candidates.square().sum(1)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -20,6 +21,7 @@ from tabgraph.graph.search.scan import (
     Queries,
     nearest_cells,
     nothing_found,
+    origins_of_cells,
     scan,
     scan_exactly,
 )
@@ -106,7 +108,7 @@ class Index:
         if homes is None:
             homes = nearest_cells(self.cells.centre_tiles, sketches)
         order = np.argsort(homes, kind="stable")
-        queries = Queries(points[order], sketches[order], origins.take(order), self.stored)
+        queries = self._queries(points[order], sketches[order], origins.take(order))
         found = nothing_found(len(order), k)
         if known:
             found.ids[:], found.squares[:] = known.ids[order], known.distances[order] ** 2
@@ -125,12 +127,21 @@ class Index:
     def exact(self, points: np.ndarray, origins: Origins, k: int) -> Neighbours:
         def search(span: slice) -> Neighbours:
             sketches = sketch(points[span], self.cells.basis)
-            queries = Queries(points[span], sketches, origins.take(span), self.stored)
+            queries = self._queries(points[span], sketches, origins.take(span))
             nearest = np.ascontiguousarray(borders(self.cells, sketches)[0].T)
             ids, squares, _ = scan_exactly(self.cells, queries, nearest, k)
             return Neighbours(ids, np.sqrt(squares))
 
         return _joined(list(on_threads(search, spans(len(points), 300))))
+
+    def _queries(self, points: np.ndarray, sketches: np.ndarray, origins: Origins) -> Queries:
+        open_to_all = Origins.of(np.arange(len(self.cells.centres)))
+        of_cells = self._origins_of_cells if origins.is_restricted else open_to_all
+        return Queries(points, sketches, origins, self.stored, of_cells)
+
+    @cached_property
+    def _origins_of_cells(self) -> Origins:
+        return origins_of_cells(self.cells, self.stored)
 
     def _tuned(self, nodes: np.ndarray, k: int, target: RecallTarget, seed: int) -> Self:
         """Choose `radius` on two thirds of a sample, and measure the recall on the rest."""

@@ -64,6 +64,7 @@ class RecallTarget:
         if self.bounded:
             allowed = max(WORK_FOR_A_ROW, WORK_FOR_ANY_GRAPH / cells.ids.size)
             rows = allowed / sketches.shape[1]
+            needed[np.isinf(radii)] = np.inf  # A row that may see next to nothing skips the cells.
             while radius > LEAST_RADIUS and rows_scanned(cells, needed, radius) > rows:
                 radius *= 0.9
                 misses = (for_true > radius).mean()

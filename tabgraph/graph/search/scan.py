@@ -36,6 +36,22 @@ class Queries(NamedTuple):
     sketches: np.ndarray
     origins: Origins
     stored: Origins  # of the rows that they are compared with
+    of_cells: Origins  # A query that may not see a cell's may see none of its rows.
+
+
+@compiled
+def origins_of_cells(cells: Cells, stored: Origins) -> Origins:
+    """Each cell's earliest time, and its group if it has only one."""
+    count = len(cells.centres)
+    group, time = np.zeros(count, np.uint64), np.full(count, np.inf)
+    for cell in range(count):
+        rows = cells.ids[cells.starts[cell] : cells.starts[cell + 1]].ravel()
+        rows = rows[rows >= 0]
+        if len(rows):
+            groups = stored.group[rows]
+            group[cell] = groups[0] if (groups == groups[0]).all() else np.uint64(0)
+            time[cell] = stored.time[rows].min()
+    return Origins(np.arange(count), group, time, time)
 
 
 @compiled
@@ -98,6 +114,7 @@ def scan(
                 break
             if not rank:
                 to_home[:] = to_cell
+            count = _admitted(queries, cell, visitors[:count])
             if count:
                 _visit(cells, queries, (cell, visitors[:count]), radius.sketch, found)
             for query in visitors[:count]:
@@ -123,8 +140,25 @@ def scan_exactly(cells: Cells, queries: Queries, borders: np.ndarray, k: int) ->
         for cell, border in enumerate(borders):
             too_far = border > EXACT * np.sqrt(found.squares[:, k - 1])
             visitors = np.flatnonzero(((border == 0) == at_home) & ~too_far)
-            _visit(cells, queries, (cell, visitors), EXACT, found)
+            count = _admitted(queries, cell, visitors)
+            _visit(cells, queries, (cell, visitors[:count]), EXACT, found)
     return found
+
+
+@hot_loop
+def _admitted(queries: Queries, cell: int, visitors: np.ndarray) -> int:
+    """Move the visitors that may see any of the cell's rows to the front, and count them.
+
+    The others would search on through the whole table for their k rows.
+    """
+    group, time, count = queries.of_cells.group[cell], queries.of_cells.time[cell], 0
+    if group == 0 and np.isnan(time):
+        return len(visitors)
+    for visitor in visitors:
+        own_group, as_of = queries.origins.group[visitor], queries.origins.as_of[visitor]
+        visitors[count] = visitor
+        count += may_see(own_group, as_of, group, time)
+    return count
 
 
 @hot_loop
