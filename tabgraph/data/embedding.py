@@ -13,6 +13,7 @@ from tabgraph.data.features import Column
 from tabgraph.data.rows import spans, subset
 from tabgraph.data.terms import Terms, terms_of
 from tabgraph.data.values.lists import vectors
+from tabgraph.data.values.text import distinct
 
 COMPONENTS = {"text": 16, "category": 8, "tags": 32, "vector": 48}
 TEXT_SPREAD = 0.3  # of a text's first component, where a number's is 1
@@ -62,12 +63,13 @@ class Embedding:
 
     def __call__(self, cells: pl.Series) -> tuple[np.ndarray, np.ndarray]:
         """The (rows, components) and the (rows, scores)."""
+        cells, which = distinct(cells)
         parts = [
             (m[:, : len(self.components)] @ self.components, linear(m, self.coefficients))
             for m in self.matrices(cells)
         ]
         components, scores = map(np.concatenate, zip(*parts, strict=True))
-        return (components - self.means).clip(-LIMIT, LIMIT), scores
+        return (components - self.means).clip(-LIMIT, LIMIT)[which], scores[which]
 
     def matrix(self, cells: pl.Series) -> Any:
         """(rows, terms). Sparse even for a dense vector: a product then sums in a fixed order."""

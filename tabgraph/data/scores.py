@@ -17,6 +17,7 @@ from tabgraph.data.encode import Encoder
 from tabgraph.data.objectives import Absolute
 from tabgraph.data.rows import Rows
 from tabgraph.data.task import Task
+from tabgraph.data.values.text import distinct
 from tabgraph.data.vocabulary import FEW_LEVELS
 
 PARTS = 4
@@ -65,11 +66,11 @@ class Scorer:
 
     def __call__(self, frame: pl.DataFrame, rows: Rows, held_out: np.ndarray) -> np.ndarray:
         """(rows, 1 + folds, scores). Where (rows, 1 + folds) `held_out`, a row counts as new."""
-        cells = frame[self.embedding.column.name]
+        cells, which = distinct(frame[self.embedding.column.name])
         views, _, terms, width = self.coefficients.shape
         stacked = self.coefficients.transpose(2, 0, 1, 3).reshape(terms, -1)
         scores = np.concatenate([linear(m, stacked) for m in self.embedding.matrices(cells)])
-        scores = scores.reshape(len(rows), views, PARTS, width)
+        scores = scores[which].reshape(len(rows), views, PARTS, width)
         own = scores[np.arange(len(rows)), :, _parts(rows)]
         return np.where(held_out[..., None], scores.mean(2), own)
 

@@ -12,6 +12,7 @@ from tabgraph.config import make_settings
 from tabgraph.data import scores
 from tabgraph.data.embedding import Embedding
 from tabgraph.data.features import Column
+from tabgraph.data.values import text
 from tabgraph.graph.metric import Metric, learn_metric
 from tabgraph.pipeline.ingest import Ingest
 from tabgraph.pipeline.steps import InProcess, Table
@@ -50,6 +51,17 @@ def test_a_telling_word_is_found_in_any_script(ingest, script):
     data = ingest({"cells": list(map(SCRIPTS[script], TOKENS)), "y": HAS_TOKEN})
     valid = data.fold().valid
     assert roc_auc_score(valid.target, scores_of(data, valid)[:, 0]) > 0.95
+
+
+def test_working_on_each_distinct_cell_once_changes_nothing(ingest, monkeypatch):
+    cells = [None if row % 9 == 0 else TEXTS[row % 200].title() for row in range(N)]
+    columns = {"text": cells, "kind": ["A", "a ", None, "n/a", "B"] * (N // 5), "y": HAS_TOKEN}
+    plain = ingest(columns)
+    monkeypatch.setattr(text, "_WORTH_CHECKING", 10)
+    shared = ingest(columns)
+    assert plain.encoder.embeddings
+    assert_array_equal(shared.rows.numbers, plain.rows.numbers)
+    assert_array_equal(shared.rows.codes, plain.rows.codes)
 
 
 def test_coin_flips_are_not_learned_from_text(ingest):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import polars as pl
 
 from tabgraph.errors import InputError
@@ -47,6 +48,14 @@ def apply(expression: pl.Expr, series: pl.Series) -> pl.Series:
     return series.to_frame().select(expression).to_series().alias(series.name)
 
 
+def distinct(series: pl.Series) -> tuple[pl.Series, np.ndarray]:
+    """Values to work on once each, and which of them each row has."""
+    if series.dtype != pl.String or len(series) <= _WORTH_CHECKING:
+        return series, np.arange(len(series))
+    values = series.unique()
+    return values, series.replace_strict(values, np.arange(len(values))).to_numpy()
+
+
 def as_text(series: pl.Series) -> pl.Series:
     if series.dtype == pl.String:
         return series
@@ -77,6 +86,8 @@ def folded_text(series: pl.Series) -> pl.Series:
         changing = VALUE.str.contains("[^0-9a-z]") | VALUE.is_in(["", *MISSING])
         if not apply(changing.any(), texts).item():
             return texts
+        values, which = distinct(texts)
+        return apply(_CATEGORY, values).gather(which)
     return apply(_CATEGORY, texts)
 
 
