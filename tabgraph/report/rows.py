@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 from sklearn.manifold import TSNE
+from threadpoolctl import threadpool_limits
 
 from tabgraph.data.dataset import Dataset
 from tabgraph.data.rows import Rows, spans
@@ -37,7 +38,9 @@ def map_panel(model: Model, data: Dataset, held_out: Rows) -> Panel:
     if len(rows) < 10 or hidden.shape[1] < 2 or not (hidden != hidden[0]).any():
         return Panel("Map of the rows", None, "There are too few different rows to map.")
     layout = TSNE(perplexity=min(30, len(rows) / 4), max_iter=350, angle=0.8, random_state=0)
-    x, y = layout.fit_transform(hidden).T
+    # OpenBLAS may hang in a parallel loop, and beside FAISS scikit-learn does not prevent that.
+    with threadpool_limits(1, user_api="blas"):
+        x, y = layout.fit_transform(hidden).T
     caption = ""
     if model.task.classes:
         plot = _class_map(x, y, rows.target.astype(int), [*map(cell, model.encoder.target.labels)])

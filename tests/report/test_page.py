@@ -6,7 +6,9 @@ import numpy as np
 import polars as pl
 import pytest
 from playwright.sync_api import sync_playwright
+from sklearn.manifold import TSNE
 from sklearn.metrics import confusion_matrix, log_loss
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from tabgraph.families import FAMILIES
 from tabgraph.report.page import write_report
@@ -148,6 +150,21 @@ def test_a_hundred_classes_and_five_thousand_columns_stay_small(planned, tmp_pat
 def test_tiny_tables_get_a_page_that_claims_little(table, planned, tmp_path):
     text = text_of(written(planned(table, TABULAR, {"gcn": {"epochs": 2}}), tmp_path))
     assert "Too few held-out rows" in text or "no labelled row was held out" in text
+
+
+def test_the_map_is_laid_out_with_blas_on_one_thread(planned, tmp_path, monkeypatch):
+    threads = set()
+
+    def layout(_, hidden):
+        threads.update(own["num_threads"] for own in threadpool_info() if own["user_api"] == "blas")
+        return hidden[:, :2]
+
+    monkeypatch.setattr(TSNE, "fit_transform", layout)
+    table = numbers(300, 3).with_columns(y=pl.col("column_0") > 0)
+    run = planned(table, TABULAR, {"model": "gcn", "gcn": {"epochs": 1}})
+    with threadpool_limits(2):
+        written(run, tmp_path)
+    assert threads == {1}
 
 
 def test_a_recommender(planned, tmp_path):
