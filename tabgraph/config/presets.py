@@ -15,7 +15,7 @@ _PLAIN_ADAM = {
 PRESETS: dict[str, dict[str, Any]] = {
     "fast": {
         "data": {"folds": 1},
-        "trees": {"effort": 0.4},
+        "trees": {"effort": 0.2},
         "gcn": {"effort": 0.2, "members": 1, "width": 128},
         "table2graph": {"effort": 0.3},
         "recommender": {"effort": 0.25},
