@@ -82,8 +82,8 @@ def _json_columns(body: bytes, wanted: list[str]) -> tuple[dict[str, Any], Mappi
         else:
             # Rows with many different names would make a huge table of columns that are not read.
             names = [*{name: None for row in table for name in dict.keys(row)}]
-            read = {*wanted, *respellings(names, wanted)}
-            columns = {name: [row.get(name) for row in table] for name in names if name in read}
+            read, blank = {*wanted, *respellings(names, wanted)}, [None] * len(table)
+            columns = {n: [row.get(n) for row in table] if n in read else blank for n in names}
         (_,) = set(map(len, columns.values()))
     except ValueError, TypeError, KeyError, AttributeError, RecursionError:
         raise InputError(

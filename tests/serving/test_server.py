@@ -107,6 +107,8 @@ async def endless():
     ("request_", "status", "message"),
     [
         (records([{"spend": 1, "plan": "a"}]), 400, "'visits'"),
+        (records([{"spend": 1, "visit": 1, "plan": "a"}]), 400, "Did you mean 'visit'?"),
+        (records([{"colour": "red"}]), 400, "It has 'colour'"),
         (records([{"spend": [1], "visits": 1, "plan": "a"}]), 400, "one value a row"),
         (records([[1, 2, "a"]]), 400, "dataframe_records"),
         (records(ROWS.to_dicts(), params={"explain": "no"}), 400, "true or false"),
