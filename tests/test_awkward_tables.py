@@ -90,7 +90,7 @@ def test_batches_of_one_class(make):
 @pytest.mark.parametrize("estimator", [TabGraphClassifier, TabGraphRegressor])
 def test_a_missing_target_is_an_unlabelled_row(make, estimator):
     model = make(estimator).fit(X, [None] * 7 + [np.nan] * 3 + [1, 2] * 55)
-    assert "10 rows have no 'target'" in notes(model)
+    assert "10 rows with no 'target'" in notes(model)
     assert np.isfinite(model.predict(X)).all()
 
 
@@ -196,4 +196,4 @@ def test_fit_warns_of_what_it_leaves_out():
     with pytest.warns(UserWarning) as caught:
         TabGraphRegressor("ridge", "fast").fit(X, np.where(np.arange(60) < 3, np.nan, x))
     said = " ".join(str(warning.message) for warning in caught)
-    assert all(words in said for words in ("'id'", "'vector'", "'same'", "3 rows have no y"))
+    assert all(words in said for words in ("'id'", "'vector'", "'same'", "3 rows with no y"))

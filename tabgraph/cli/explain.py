@@ -11,6 +11,7 @@ from typer import Option
 
 from tabgraph.cli import options
 from tabgraph.cli.printing import output, print_frame, printable
+from tabgraph.data.names import counted
 from tabgraph.errors import InputError
 from tabgraph.tracking.locating import model_folder
 
@@ -94,7 +95,7 @@ def audit(
         chunks = opened.rows.collect_batches(chunk_size=opened.rows_at_a_time)
         ranked = table_suspects(opened.model, chunks)
         print_frame(ranked.head(top))
-        output.print(f"Ranked {ranked.height:,} rows, which count from 0.")
+        output.print(f"Ranked {counted(ranked.height, 'row')}, numbered from 0.")
         if skipped := opened.height - ranked.height:
             output.print(f"Left out, with no label or one that the model lacks: {skipped:,}.")
         opened.write(ranked, out)
@@ -146,7 +147,7 @@ class _Opened:
 
         if out:
             write_table([frame], out, self.files)
-            output.print(f"Wrote {frame.height:,} lines to {out}")
+            output.print(f"Wrote {counted(frame.height, 'line')} to {out}")
 
 
 @contextmanager

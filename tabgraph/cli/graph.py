@@ -7,6 +7,7 @@ from typer import Option
 
 from tabgraph.cli import options
 from tabgraph.cli.printing import output
+from tabgraph.data.names import counted
 
 
 def graph(
@@ -44,4 +45,4 @@ def graph(
         f"Recall: {found['recall']:.4f}, measured on a sample against exact search."
     )
     if found["capped_rows"]:
-        output.print(f"{found['capped_rows']:,} rows reached the cap of k edges.")
+        output.print(f"{counted(int(found['capped_rows']), 'row')} reached the cap of k edges.")

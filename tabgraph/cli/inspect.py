@@ -9,6 +9,7 @@ from typer import Argument
 from tabgraph.cli import options
 from tabgraph.cli.options import settings_from
 from tabgraph.cli.printing import output, printable
+from tabgraph.data.names import counted
 
 if TYPE_CHECKING:
     import polars as pl
@@ -60,7 +61,7 @@ def inspect(
         for column, values in zip(schema.all_columns, sample.get_columns(), strict=True)
     ]
     widths = [min(40, max(map(len, cells))) for cells in zip(*lines, strict=True)]
-    output.print(f"{height:,} rows, {width:,} columns")
+    output.print(f"{counted(height, 'row')}, {counted(width, 'column')}")
     output.print(
         "\n".join("  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines)
     )

@@ -7,6 +7,7 @@ from typer import Option
 
 from tabgraph.cli import options
 from tabgraph.cli.printing import output
+from tabgraph.data.names import counted
 from tabgraph.errors import InputError
 
 Out = Annotated[str, Option(metavar="FILE", help="Or an s3:// URL. Its suffix is the format.")]
@@ -88,7 +89,7 @@ def predict(
         from tabgraph.tracking.scoring import scored
 
         with scored(saved, scoring, settings, unfamiliarity) as batch:
-            output.print(f"Wrote {batch.count:,} predictions to {batch.write()}")
+            output.print(f"Wrote {counted(batch.count, 'prediction')} to {batch.write()}")
 
 
 def export(

@@ -8,6 +8,7 @@ from typer import Option
 from tabgraph.cli import options
 from tabgraph.cli.predict import EscapeIds, Out
 from tabgraph.cli.printing import output
+from tabgraph.data.names import counted
 from tabgraph.errors import InputError
 
 
@@ -63,6 +64,6 @@ def recommend(
             check_ids(ids.to_frame(name).lazy(), out)
     write_table(trained.recommendations(asked, k), out, inputs)
     count = len(chosen)
-    output.print(f"Wrote the recommendations of {count:,} users to {out}")
+    output.print(f"Wrote the recommendations of {counted(count, 'user')} to {out}")
     if asked is not None and (unknown := (trained.interactions.users.positions(asked) < 0).sum()):
         output.print(f"{unknown:,} of them are unknown, and got the most popular items.")

@@ -45,6 +45,10 @@ def listed(names: Sequence[object], most: int = 8, longest: int | None = 60) -> 
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def numbered(position: int) -> str:
     return f"column_{position + 1}"
 

@@ -11,7 +11,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from tabgraph.config.data import Task
 from tabgraph.data.encode import Encoder
-from tabgraph.data.names import listed, respellings
+from tabgraph.data.names import counted, listed, respellings
 from tabgraph.data.schema import Schema
 from tabgraph.errors import InputError
 from tabgraph.io.frames import array_names, as_array, to_frame, to_series
@@ -54,7 +54,7 @@ def warn_of_unused(encoder: Encoder, y: pl.Series) -> None:
             left_out[column.reason or "it is empty, constant or never repeats"].append(column.name)
     notes = [f"Left out, as {reason}: {listed(names)}." for reason, names in left_out.items()]
     if unlabelled := np.isnan(encoder.target.encode(y)).sum():
-        notes.append(f"{unlabelled:,} rows have no y: they are unlabelled.")
+        notes.append(f"Unlabelled: {counted(unlabelled, 'row')} with no y.")
     for note in notes:
         warnings.warn(note, UserWarning, stacklevel=3)
 

@@ -12,7 +12,7 @@ from tabgraph.data.dataset import Dataset
 from tabgraph.data.encode import Encoder
 from tabgraph.data.folds import TEST, TRAIN, assign_folds, fold_count, validation_share
 from tabgraph.data.identity import FEW_REPEATS, are_draws, told_apart
-from tabgraph.data.names import listed
+from tabgraph.data.names import counted, listed
 from tabgraph.data.notes import table_notes
 from tabgraph.data.objectives import fit_task, with_implied_task
 from tabgraph.data.rows import subset
@@ -185,7 +185,7 @@ def _describe(data: Dataset, summary: Summary) -> None:
         "used_columns": len(encoder.used_columns),
     }
     if unlabelled:
-        summary.notes.append(f"{unlabelled:,} rows have no {target!r}: they are unlabelled.")
+        summary.notes.append(f"Unlabelled: {counted(unlabelled, 'row')} with no {target!r}.")
     labelled, held_out = len(data.rows.labelled), len(data.between(1, TEST).labelled)
     wanted = labelled * validation_share(encoder.data, labelled)
     if data.fold_count <= 1 and not (data.has_eval_set or wanted / 2.5 < held_out < wanted * 2.5):

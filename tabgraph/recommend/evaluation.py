@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from tabgraph.data.names import counted
 from tabgraph.data.schema import canonical_text
 from tabgraph.errors import InputError
 from tabgraph.io.ids import id_columns
@@ -14,7 +15,6 @@ from tabgraph.recommend.ranking import RANKED_PAIRS, Ranks, ranking_metrics
 from tabgraph.recommend.report import scored_panels
 from tabgraph.report.evaluation import Evaluation
 from tabgraph.report.figures import Section
-from tabgraph.report.wording import counted
 
 
 def evaluate_recommender(model: Recommender, table: pl.LazyFrame) -> Evaluation:

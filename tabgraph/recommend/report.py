@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from tabgraph.data.names import counted
 from tabgraph.data.rows import subset
 from tabgraph.recommend.model import Recommender
 from tabgraph.recommend.ranking import CUTOFF, Ranks, ranking_metrics
@@ -10,7 +11,7 @@ from tabgraph.report.figures import Page, Panel, Quality, Section, Table
 from tabgraph.report.plots import Plot, Series
 from tabgraph.report.run import RunFacts
 from tabgraph.report.scoreboard import Scoreboard
-from tabgraph.report.wording import NAMES, cell, counted, percent
+from tabgraph.report.wording import NAMES, cell, percent
 
 LONGEST_LIST = 100
 SAMPLED_USERS = 1_000

@@ -11,6 +11,7 @@ import polars as pl
 
 from tabgraph.config import Settings
 from tabgraph.config.recommender import RecommenderSettings
+from tabgraph.data.names import counted
 from tabgraph.errors import InputError
 from tabgraph.io.ids import id_columns
 from tabgraph.members.neural.training import seeded, train
@@ -134,7 +135,7 @@ def _read(table: pl.LazyFrame, settings: RecommenderSettings, summary: Summary) 
             f"{len(pairs.items):,}. Drop the rarest."
         )
     if spare := len(users) - len(pairs):
-        summary.notes.append(f"Left out {spare:,} rows that repeat a pair or lack an id.")
+        summary.notes.append(f"Left out {counted(spare, 'row')} with a repeated pair or no id.")
     summary.figures |= {"rows": len(pairs), "users": len(pairs.users), "items": len(pairs.items)}
     return pairs
 

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from tabgraph.data.metrics import Predicted
+from tabgraph.data.names import counted
 from tabgraph.model.comparison import Comparison
 from tabgraph.model.held_out import HeldOut
 from tabgraph.pipeline.backtest import Night
 from tabgraph.report.figures import Page, Panel, Quality, Section, Table
 from tabgraph.report.plots import Plot, Series
 from tabgraph.report.scoreboard import Scoreboard
-from tabgraph.report.wording import capitalised, counted, number, title_of
+from tabgraph.report.wording import capitalised, number, title_of
 
 CONTENDERS = ("model", "trees", "constant")
 

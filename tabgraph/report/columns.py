@@ -3,12 +3,13 @@
 import numpy as np
 import polars as pl
 
+from tabgraph.data.names import counted
 from tabgraph.data.rows import Rows
 from tabgraph.data.task import Regression
 from tabgraph.explain.importance import column_importance
 from tabgraph.model.model import Model
 from tabgraph.report.figures import Bar, Bars, HeatMap, Network, Panel
-from tabgraph.report.wording import counted, number
+from tabgraph.report.wording import number
 
 SHUFFLED_COLUMNS = 64
 PREDICTIONS = 16_000

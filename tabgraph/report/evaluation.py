@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from tabgraph.data.names import require
+from tabgraph.data.names import counted, require
 from tabgraph.data.rows import Rows
 from tabgraph.errors import InputError
 from tabgraph.io.selecting import chunks
@@ -18,7 +18,6 @@ from tabgraph.report.columns import column_panels
 from tabgraph.report.figures import Page, Panel, Quality, Section
 from tabgraph.report.mistakes import mistake_panels
 from tabgraph.report.scoreboard import Scoreboard
-from tabgraph.report.wording import counted
 
 
 @dataclass(frozen=True)

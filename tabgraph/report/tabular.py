@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tabgraph.data.dataset import Dataset
-from tabgraph.data.names import listed
+from tabgraph.data.names import counted, listed
 from tabgraph.pipeline.trained_model import TrainedModel
 from tabgraph.report.columns import column_panels
 from tabgraph.report.figures import Page, Panel, Quality, Section
@@ -13,7 +13,7 @@ from tabgraph.report.mistakes import mistake_panels
 from tabgraph.report.rows import health_panels, map_panel, suspects_panel
 from tabgraph.report.run import RunFacts
 from tabgraph.report.scoreboard import Scoreboard
-from tabgraph.report.wording import counted, title_of
+from tabgraph.report.wording import title_of
 from tabgraph.report.yardstick import quick_trees
 
 

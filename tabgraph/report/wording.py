@@ -62,7 +62,3 @@ def cell(value: object) -> str:
     if isinstance(value, float):
         return np.format_float_positional(value, 6, fractional=False, trim="-")
     return "" if value is None else str(value)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -6,6 +6,7 @@ import numpy as np
 
 from tabgraph.config import Settings
 from tabgraph.config.run import ScoringSettings
+from tabgraph.data.names import counted
 from tabgraph.data.rows import subset
 from tabgraph.families import FAMILIES
 from tabgraph.io.selecting import rows_at
@@ -44,7 +45,8 @@ def score_and_track(
             place = batch.write(version.number)
             with without_failing("The scores are written, but could not be monitored."):
                 _watch(Monitor(name, "score", run, settings), version, batch)
-        reason = f"Version {version.number} of {name} scored {batch.count:,} rows into {place}."
+        rows = counted(batch.count, "row")
+        reason = f"Version {version.number} of {name} scored {rows} into {place}."
         run.end("FINISHED", "scored", reason, version.number)
     return Written(version.number, batch.count, reason)
 

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from tabgraph.data.folds import TEST, TRAIN, assign_folds
+from tabgraph.data.names import counted
 from tabgraph.errors import InputError
 from tabgraph.io.sources import scoring_rows
 from tabgraph.model.comparison import Comparison
@@ -60,7 +61,7 @@ def add_rows(job: Job, source: str, query: str | None, accept_changes: bool) -> 
 
     kept_out = len(new) - len(added)
     job.run.log_metrics({"added_rows": len(added), "held_out_rows": kept_out})
-    counts = f"{len(added):,} rows added{f', {kept_out:,} held out' if kept_out else ''}."
+    counts = f"{counted(len(added), 'row')} added{f', {kept_out:,} held out' if kept_out else ''}."
     verdict = replace(verdict, reason=f"{counts} {verdict.reason}")
     # With its parent's fingerprint, a night on the unchanged table leaves the update in place.
     inputs = version.inputs if verdict.passed else ""

@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from tabgraph.data.names import counted
 from tabgraph.data.removed import rows_not_removed
 from tabgraph.data.schema import canonical_text
 from tabgraph.errors import InputError
@@ -73,7 +74,7 @@ def remove_rows(job: Job, table: Path | None, named: list[str]) -> Outcome:
     job = replace(job, removals=stamp_of(removed_keys(job.name)))
     promoted = _promote(job, champion, champion.replaced)
     forget_removed(job.name)
-    reason = f"{len(keys):,} keys are removed for good; the champion held {held:,} of them."
+    reason = f"{counted(len(keys), 'key')} removed for good, of which the champion held {held:,}."
     return job.conclude("removed", reason, promoted.number)
 
 

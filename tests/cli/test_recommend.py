@@ -38,7 +38,8 @@ def test_listed_users_keep_their_zeros_and_strangers_are_counted(cli, saved, tmp
 def test_new_users_are_scored_from_their_histories(cli, saved, tmp_path):
     histories, out = tmp_path / "new.csv", tmp_path / "top.csv"
     histories.write_text("item;user\n010;Zoë\n011;Zoë\n013;Zoë\n999;Zoë\n", encoding="utf-8")
-    cli("recommend", saved, "--out", out, "-k", 1, "--histories", histories)
+    finished = cli("recommend", saved, "--out", out, "-k", 1, "--histories", histories)
+    assert "of 1 user to" in finished.out
     assert read(out) == [("Zoë", "012", "1")]
 
 

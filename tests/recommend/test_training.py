@@ -37,7 +37,7 @@ def test_the_summary_compares_with_popularity(model, out):
     summary = Summary.load(out / "recommend")
     assert summary.figures["rows"] == TABLE.n_unique()
     assert summary.notes == [
-        f"Left out {1_500 - TABLE.n_unique()} rows that repeat a pair or lack an id."
+        f"Left out {1_500 - TABLE.n_unique()} rows with a repeated pair or no id."
     ]
     for side in ("valid", "test"):
         assert summary.figures[f"{side}_model_hit_rate_at_10"] > 0.9
