@@ -13,7 +13,8 @@ from tabgraph.members.base import Member
 
 PRIOR_ROWS = 10.0
 TIMED_INDEPENDENCE = 0.1
-TOLERANCE = 1e-14  # Heads are so alike that the optimiser's usual one stops it on its way.
+TOLERANCE = 1e-8  # in the log likelihood of all the rows
+LEAST_WEIGHT = 1e-6
 
 type Heads = dict[str, np.ndarray]
 """Each member's (rows, heads, outputs)."""
@@ -39,7 +40,6 @@ class Blend:
             prior / prior.sum(),
             offset=rows.offset,
             independence=TIMED_INDEPENDENCE if timed else 1,
-            tolerance=TOLERANCE,
         )
         if timed and task.classes:  # One calm span is no reason to be surer than the members are.
             weights = weights / max(weights.sum(), 1)
@@ -74,7 +74,6 @@ def fit_weights(
     *,
     offset: np.ndarray | float = 0.0,
     independence: float = 1,
-    tolerance: float | None = None,
 ) -> tuple[np.ndarray, float]:
     """Non-negative weights for (rows, heads, outputs), and the mean loss that they give.
 
@@ -102,10 +101,15 @@ def fit_weights(
     evidence = min(len(targets), 3 * float(losses.sum() ** 2 / (losses.square().sum() + 1e-300)))
     evidence *= independence / (task.dispersion(float(losses.sum())) + 1e-12)
 
+    steepness = 1 + evidence * abs(mean_loss(prior)[1]).max()  # keeps the first step short
+
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
         (loss, gradient), gap = mean_loss(weights), weights - prior
-        return evidence * loss + PRIOR_ROWS * gap @ gap, evidence * gradient + 2 * PRIOR_ROWS * gap
+        total = evidence * loss + PRIOR_ROWS * gap @ gap
+        return total / steepness, (evidence * gradient + 2 * PRIOR_ROWS * gap) / steepness
 
-    bounds, options = [(0, None)] * len(prior), {"ftol": tolerance} if tolerance else None
-    weights = minimize(objective, prior, jac=True, bounds=bounds, options=options).x
+    # L-BFGS-B stalls among heads that are nearly alike, whatever its tolerance.
+    bounds, options = [(0, None)] * len(prior), {"ftol": TOLERANCE / steepness}
+    found = minimize(objective, prior, method="SLSQP", jac=True, bounds=bounds, options=options).x
+    weights = np.where(found > LEAST_WEIGHT, found, 0)
     return weights, mean_loss(weights)[0]

@@ -49,6 +49,21 @@ def test_heads_that_are_nearly_alike_get_the_exact_weights(task_of, seed, monkey
     np.testing.assert_allclose(found, nnls(heads, rows.target)[0], atol=2e-3)
 
 
+@pytest.mark.parametrize("noise", [0.01, 0.1])
+def test_no_start_leaves_it_short_of_the_least_loss(task_of, noise, monkeypatch):
+    monkeypatch.setattr(blend, "PRIOR_ROWS", 0)
+    random = np.random.default_rng(0)
+    for _ in range(30):
+        truth, shared = random.normal(size=(2, 500, 1))
+        own = random.uniform(0.2, 2, 12) * random.normal(size=(500, 12))
+        heads = truth * random.uniform(0.7, 1.3, 12) + noise * (shared + own)
+        target, prior = truth[:, 0] + noise * random.normal(size=500), random.dirichlet([1] * 12)
+        weights, _ = fit_weights(task_of(0), heads[..., None], target, np.ones(500), prior)
+        exact, residual = nnls(heads, target)
+        assert np.linalg.norm(heads @ weights - target) == pytest.approx(residual, rel=1e-4)
+        assert ((weights == 0) == (exact == 0)).mean() > 0.9  # so that idle members are skipped
+
+
 @pytest.mark.parametrize(("time", "scale", "total"), [(np.nan, 0.5, 2), (1, 0.5, 1), (1, 2, 0.5)])
 def test_in_time_order_it_softens_probabilities_but_never_sharpens(task_of, time, scale, total):
     random = np.random.default_rng(0)
