@@ -24,7 +24,7 @@ WIDTH, HIDDEN, DROPOUT = 16, (128, 64), 0.2
 OURS = {
     "table2graph": {},
     "fixed graph": {"settings": {"table2graph": {"graph": "complete"}}},
-    "table2graph, paper": {"preset": "paper"},
+    "paper preset": {"preset": "paper"},
 }
 
 

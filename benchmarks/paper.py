@@ -23,7 +23,8 @@ OURS = {
     "GCN": {},
     "GCN without contrastive": {"gcn": {"contrastive_weight": 0}},
     **{
-        f"GCN, {name}": {"graph": {"sparsifier": name}} for name in ("epsilon", "knn", "mutual_knn")
+        f"GCN on {name}": {"graph": {"sparsifier": name}}
+        for name in ("epsilon", "knn", "mutual_knn")
     },
 }
 NETWORKS = ("features", "similarities", "both")
