@@ -8,13 +8,14 @@ import torch
 from pytorch_tabnet.tab_model import TabNetClassifier
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.preprocessing import StandardScaler
-from torch_geometric.nn.models import GAT, MLP
+from torch import Tensor, nn
 from xgboost import XGBClassifier
 
 from benchmarks.harness import Benchmark, Figures, show
 from benchmarks.networks import run_network
 from benchmarks.tables import WIDE, Split, load_split
 from tabgraph import TabGraphClassifier, similarity_graph
+from tabgraph.graph.sampling import import_dgl
 
 TABLES = ("yeast", *WIDE, "covertype")
 NOISY_TABLES = ("yeast", "brain", "tox171")
@@ -29,6 +30,23 @@ OURS = {
 }
 NETWORKS = ("features", "similarities", "both")
 benchmark = Benchmark("paper", __doc__)
+
+
+class Gat(nn.Module):
+    """Two layers of DGL's graph attention, with four heads, over each row's ten nearest."""
+
+    def __init__(self, x: np.ndarray, classes: int) -> None:
+        super().__init__()
+        dgl, self.nodes = import_dgl(), torch.from_numpy(x)
+        from dgl.nn import GATConv
+
+        rows, neighbours = similarity_graph(x, 10).nonzero()
+        self.graph = dgl.graph((neighbours, rows), num_nodes=len(x)).add_self_loop()
+        self.first, self.second = GATConv(x.shape[1], WIDTH // 4, 4), GATConv(WIDTH, classes, 4)
+
+    def forward(self, rows: np.ndarray) -> Tensor:
+        hidden = self.first(self.graph, self.nodes).flatten(1).relu()
+        return self.second(self.graph, hidden).mean(1)[rows]
 
 
 def corrupted(split: Split, noise: str, seed: int) -> Split:
@@ -84,23 +102,20 @@ def run_peer(split: Split, seed: int, method: str) -> Figures:
         model.fit(*train, [valid], max_epochs=40, patience=10, batch_size=512, drop_last=False)
         return split.score(model.predict_proba(x[split.test]), split.test)
     if method == "GAT":
-        network, nodes = GAT(x.shape[1], WIDTH, 2, classes, heads=4), torch.from_numpy(x)
-        edges = torch.from_numpy(np.stack(similarity_graph(x, 10).nonzero()[::-1])).long()
+        network = Gat(x, classes)
         return run_network(
-            network,
-            lambda rows: network(nodes, edges)[rows],
-            split,
-            batch=len(x),
-            epochs=100,
-            patience=15,
-            rate=0.01,
+            network, network, split, batch=len(x), epochs=100, patience=15, rate=0.01
         )
     squares = euclidean_distances(x, x[split.train[:LANDMARKS]], squared=True)
     similarities = np.exp(-squares / np.median(squares[split.train]))
     similarities = StandardScaler().fit(similarities[split.train]).transform(similarities)
     parts = {"features": [x], "similarities": [similarities], "both": [x, similarities]}[method]
     inputs = torch.from_numpy(np.hstack(parts))
-    network = MLP([inputs.shape[1], 2 * WIDTH, 2 * WIDTH, classes], norm=None)
+    network = nn.Sequential(
+        *(nn.Linear(inputs.shape[1], 2 * WIDTH), nn.ReLU()),
+        *(nn.Linear(2 * WIDTH, 2 * WIDTH), nn.ReLU()),
+        nn.Linear(2 * WIDTH, classes),
+    )
     return run_network(
         network, lambda rows: network(inputs[rows]), split, batch=128, epochs=60, patience=10
     )
