@@ -51,7 +51,9 @@ def column_importance(
         if column in exposures:  # It is no feature, and multiplies the prediction.
             after = before[own] + (rows.offset[other] - rows.offset[own])[:, None]
         else:
-            after = swapped_outputs(model, rows[own], stored[own], rows[other], column[None])[0]
+            (after,) = swapped_outputs(
+                model, rows[own], stored[own], rows[other], column[None], outputs=before[own]
+            )
         moved = abs(task.predictions(after) - task.predictions(before[own])).sum(1).mean()
         measured[column, 0] = moved / 2 if task.classes else moved
         if labelled:

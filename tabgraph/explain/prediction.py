@@ -55,9 +55,10 @@ def explain(
     parts = []
     for span in spans(len(encoded), ROWS_AT_A_TIME):
         batch = Batch.of_new(encoded[span], model.graph)
-        outputs = model.batch_predictions(batch)
-        chosen = chosen_classes(outputs, model.threshold)
-        explained = _Explained(model, batch, chosen, outputs[np.arange(len(chosen)), chosen])
+        predictions = model.task.predictions(outputs := model.batch_outputs(batch))
+        chosen = chosen_classes(predictions, model.threshold)
+        level = predictions[np.arange(len(chosen)), chosen]
+        explained = _Explained(model, batch, outputs, chosen, level)
         parts.append(
             (
                 explained.predictions(),
@@ -89,6 +90,7 @@ def attention(model: Model, batch: Batch) -> np.ndarray:
 class _Explained:
     model: Model
     batch: Batch
+    outputs: np.ndarray
     chosen: np.ndarray  # the output that is explained: the predicted class, or 0 for a value
     level: np.ndarray  # that output's value
 
@@ -131,7 +133,9 @@ class _Explained:
         rows, columns = self.batch.rows, columns if count else columns[:0]
         row, donor = np.divmod(np.arange(len(rows) * len(donors)), len(donors))
         unstored = np.full(len(row), -1)
-        outputs = swapped_outputs(self.model, rows[row], unstored, donors[donor], columns)
+        outputs = swapped_outputs(
+            self.model, rows[row], unstored, donors[donor], columns, outputs=self.outputs[row]
+        )
         outputs = self.model.task.predictions(outputs)
         levels = outputs[:, np.arange(len(row)), self.chosen[row]]
         effects = self.level - levels.reshape(len(columns), len(rows), len(donors)).mean(2)

@@ -16,25 +16,32 @@ SCREENED_ROWS = 2_000
 
 
 def swapped_outputs(
-    model: Model, rows: Rows, stored: np.ndarray, donors: Rows, columns: np.ndarray
+    model: Model,
+    rows: Rows,
+    stored: np.ndarray,
+    donors: Rows,
+    columns: np.ndarray,
+    *,
+    outputs: np.ndarray,
 ) -> np.ndarray:
     """(columns, rows, outputs), with each of these schema columns in turn taken from `donors`.
 
     A changed row looks for its neighbours afresh, so a column also counts through the graph.
+    One that is given the value that it had keeps its `outputs`.
     """
-    encoder, parts = model.encoder, []
+    encoder, swapped = model.encoder, np.tile(outputs, (len(columns), 1))
     width = 64 + rows.numbers.shape[1] + rows.codes.shape[1]
-    cases = np.arange(len(columns) * len(rows))
-    for span in spans(len(cases), 1 + CELLS_AT_A_TIME // width):
-        slot, row = np.divmod(cases[span], max(len(rows), 1))
+    every = np.arange(len(swapped))
+    for span in spans(len(every), 1 + CELLS_AT_A_TIME // width):
+        slot, row = np.divmod(every[span], max(len(rows), 1))
         own, other, column = rows[row], donors[row], columns[slot, None]
-        changed = replace(
-            own,
-            numbers=np.where(encoder.number_columns == column, other.numbers, own.numbers),
-            codes=np.where(encoder.code_columns == column, other.codes, own.codes),
-        )
-        parts.append(model.batch_outputs(masked_batch(model, changed, stored[row])))
-    return np.concatenate(parts).reshape(len(columns), len(rows), model.task.outputs)
+        numbers = np.where(encoder.number_columns == column, other.numbers, own.numbers)
+        codes = np.where(encoder.code_columns == column, other.codes, own.codes)
+        differs = (numbers != own.numbers).any(1) | (codes != own.codes).any(1)
+        changed = replace(own, numbers=numbers, codes=codes)[differs]
+        batch = masked_batch(model, changed, stored[row[differs]])
+        swapped[every[span][differs]] = model.batch_outputs(batch)
+    return swapped.reshape(len(columns), *outputs.shape)
 
 
 def columns_to_swap(model: Model, count: int = MOST_COLUMNS) -> np.ndarray:
