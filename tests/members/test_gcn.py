@@ -40,7 +40,8 @@ def stored_outputs(model, flipped=None):
 
 
 def moved_by(model, flipped):
-    return (stored_outputs(model, flipped) != stored_outputs(model)).any((1, 2))
+    """Both graphs are linked afresh, as a GPU's search rounds distances another way."""
+    return (stored_outputs(model, flipped) != stored_outputs(model, False)).any((1, 2))
 
 
 @pytest.mark.parametrize("make", [TabGraphClassifier, TabGraphRegressor])
