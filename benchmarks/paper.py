@@ -102,9 +102,16 @@ def run_peer(split: Split, seed: int, method: str) -> Figures:
         model.fit(*train, [valid], max_epochs=40, patience=10, batch_size=512, drop_last=False)
         return split.score(model.predict_proba(x[split.test]), split.test)
     if method == "GAT":
-        network = Gat(x, classes)
+        nodes = np.sort(np.concatenate([split.train, split.valid, split.test]))
+        network = Gat(x[nodes], classes)
         return run_network(
-            network, network, split, batch=len(x), epochs=100, patience=15, rate=0.01
+            network,
+            lambda rows: network(np.searchsorted(nodes, rows)),
+            split,
+            batch=len(nodes),
+            epochs=100,
+            patience=15,
+            rate=0.01,
         )
     squares = euclidean_distances(x, x[split.train[:LANDMARKS]], squared=True)
     similarities = np.exp(-squares / np.median(squares[split.train]))
