@@ -1,6 +1,7 @@
 """The paths that only large tables take, reached by lowering their thresholds."""
 
 import itertools
+import tracemalloc
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -113,3 +114,23 @@ def test_a_category_rate_holds_no_label_that_its_row_may_not_see(role, planned):
     moved = abs(read_in_training(swapped) - read_in_training(rows.target)).max(1) > 1e-6
     assert not moved[own]
     assert moved.any()
+
+
+def test_category_rates_are_counted_in_less_memory_than_twice_the_codes(planned):
+    random = np.random.default_rng(0)
+    columns = {f"c{i}": random.choice(list("abcde"), 200) for i in range(60)}
+    table = pl.DataFrame(columns | {"y": random.integers(2, size=200)})
+    dataset = planned(table, {"model": "ridge", "data": {"target": "y"}})[0].data
+    encoder, few = dataset.encoder, dataset.fold().train
+    rows = few[random.integers(len(few), size=50_000)]
+    rates = CategoryRates(encoder.vocabulary.levels.tolist(), encoder.task, 4)
+    tracemalloc.start()
+    rates.count(rows)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * rows.codes.nbytes
+
+    first = encoder.task.vectors(rows.target)[:, 0]
+    centred, own = (first - first.mean()) / (first.std() + 0.1), rows.codes[:, -1] == 2
+    expected = centred[own].sum() / (own.sum() + 3) * np.log(6)
+    assert rates.rates[rates.offsets[-1] + 2, 0].item() == pytest.approx(expected, abs=1e-4)

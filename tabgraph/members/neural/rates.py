@@ -3,6 +3,8 @@
 A free embedding of a rare category memorises its few rows. A rate that leaves the row out cannot.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -33,22 +35,21 @@ class CategoryRates(nn.Module):
         self.by_fold, self.time_cuts = torch.empty(0), np.empty(0)
 
     def count(self, rows: Rows) -> None:
-        rows, levels = rows.sample(MOST_ROWS), len(self.rates)
         if not self.rates.numel():
             return
+        rows = replace(rows, numbers=rows.numbers[:, :0]).sample(MOST_ROWS)
         if not np.isnan(rows.time).any():
             self.time_cuts = np.quantile(rows.time, np.arange(1, FOLDS) / FOLDS)
         target = self.task.vectors(rows.target)[:, : self.measures]
         exposure = np.exp(rows.offset)[:, None]
         centred = (target - exposure * target.mean(0) / exposure.mean()) / (target.std(0) + 0.1)
-        cells = (rows.codes + self.offsets + levels * self._folds(rows, rows.time)[:, None]).ravel()
-        totals = np.stack(
-            [
-                np.bincount(cells, values.repeat(len(self.offsets)), FOLDS * levels)
-                for values in (np.ones(len(rows)), *centred.T)
-            ],
-            axis=1,
-        ).reshape(FOLDS, levels, -1)
+        folds, summed = self._folds(rows, rows.time), (np.ones(len(rows)), *centred.T)
+        totals = np.zeros((FOLDS, len(self.rates), len(summed)))
+        # A column at a time: all at once would take several times the memory of the rows.
+        for codes, own in zip(rows.codes.T, np.split(totals, self.offsets[1:], 1), strict=True):
+            cells = codes + own.shape[1] * folds
+            for slot, values in enumerate(summed):
+                own[..., slot].flat = np.bincount(cells, values, FOLDS * own.shape[1])
         others = (totals.cumsum(0) if len(self.time_cuts) else totals.sum(0)) - totals
         self.rates[:], self.by_fold = self._smoothed(totals.sum(0)), self._smoothed(others)
 
