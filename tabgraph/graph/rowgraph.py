@@ -12,7 +12,7 @@ from tabgraph.data.rows import Rows, spans
 from tabgraph.files import load_array, load_arrays, read_json, save_arrays, write_array, write_json
 from tabgraph.graph.metric import Metric
 from tabgraph.graph.origins import Origins
-from tabgraph.graph.sampling import NeighbourSampler
+from tabgraph.graph.sampling import sample_edges
 from tabgraph.graph.search import blocked
 from tabgraph.graph.search.cells import cell_count
 from tabgraph.graph.search.index import Index, Neighbours
@@ -45,8 +45,8 @@ class RowGraph:
     index: Index
     nearest: Neighbours
     weights: np.ndarray
-    sampler: NeighbourSampler | None = None
-    fanout: int = 0  # the edges that it draws for a row
+    fanout: int = 0  # the edges that it draws for a row; 0 for all
+    among: int | None = None  # how many of the nearest it draws from
 
     @classmethod
     def build(
@@ -131,10 +131,7 @@ class RowGraph:
 
         They are drawn `among` so many nearest, or from all.
         """
-        if fanout >= self.weights.shape[1]:
-            return self
-        sampler = NeighbourSampler(self.nearest.ids[:, :among], self.weights[:, :among] > 0)
-        return replace(self, sampler=sampler, fanout=fanout)
+        return replace(self, fanout=fanout, among=among) if fanout < self.weights.shape[1] else self
 
     def links(self, rows: Rows, origins: Origins | None = None) -> Links:
         """The edges into any rows. Unless their `origins` say otherwise, they are new ones."""
@@ -146,11 +143,12 @@ class RowGraph:
     def stored_links(self, positions: np.ndarray) -> Links:
         tables = [table.take(positions, axis=0) for table in (*self.nearest, self.weights)]
         degrees = tables[-1].sum(1)
-        if self.sampler:
-            places = self.sampler(positions, self.fanout)
+        if self.fanout:
+            is_edge = tables[-1][:, : self.among] > 0
+            places = sample_edges(is_edge, self.fanout)
             tables = [np.take_along_axis(table, places, axis=1) for table in tables]
             # Scaled so that the sampled sum estimates the whole one.
-            scale = np.maximum(self.sampler.degrees[positions, None] / self.fanout, 1)
+            scale = np.maximum(is_edge.sum(1, keepdims=True) / self.fanout, 1)
             tables[-1] *= (places >= 0) * scale.astype(np.float32)
         points = self.points.take(positions, axis=0)
         return _links(points, self.index.stored.take(positions), degrees, tables)

@@ -58,30 +58,22 @@ def plain_block(rows: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return needed, np.where(ids >= 0, order[np.searchsorted(needed[order], ids)], 0)
 
 
-class NeighbourSampler:
-    """Draws some of each row's edges, uniformly and without replacement."""
+def sample_edges(is_edge: np.ndarray, fanout: int) -> np.ndarray:
+    """(rows, fanout) places in each row's list of neighbours, -1 where it has too few.
 
-    def __init__(self, ids: np.ndarray, is_edge: np.ndarray) -> None:
-        self.dgl = import_dgl()
-        self.degrees = is_edge.sum(1, dtype=np.int16)
-        # Edges run neighbour → row, and are numbered row by row.
-        self.slots = np.broadcast_to(np.arange(ids.shape[1], dtype=np.uint8), ids.shape)[is_edge]
-        kind = np.int32 if len(self.slots) < 2**31 else np.int64
-        csc = (
-            np.append(0, np.cumsum(self.degrees)).astype(kind),
-            ids[is_edge].astype(kind, copy=False),
-            np.empty(0, kind),
-        )
-        self.graph = self.dgl.graph(("csc", tuple(map(torch.from_numpy, csc))), num_nodes=len(ids))
-
-    def __call__(self, rows: np.ndarray, fanout: int) -> np.ndarray:
-        """(rows, fanout) places in each row's list of neighbours, -1 where it has too few."""
-        # DGL shares torch's OpenMP, and its draws repeat only on one thread.
-        with one_thread():
-            self.dgl.seed(int(torch.randint(2**31 - 1, ())))
-            seeds = torch.from_numpy(rows).to(self.graph.idtype)
-            frontier = self.dgl.sampling.sample_neighbors(self.graph, seeds, fanout)
-        places = np.full((len(rows), fanout), -1)
-        drawn = np.arange(fanout) < self.degrees[rows, None]
-        places[drawn] = self.slots[frontier.edata[self.dgl.EID].numpy()]
-        return places
+    They are drawn uniformly and without replacement. DGL is given only these rows' edges, as each
+    worker would otherwise hold a copy of the whole graph.
+    """
+    dgl, (rows, edges), degrees = import_dgl(), is_edge.shape, is_edge.sum(1)
+    nodes = max(rows, edges)
+    # Edges run neighbour → row, and a neighbour is named by its place in the row's list.
+    starts = np.pad(degrees, (1, nodes - rows)).cumsum()
+    csc = starts, np.flatnonzero(is_edge) % edges, np.empty(0, np.int64)
+    graph = dgl.graph(("csc", tuple(map(torch.from_numpy, csc))), num_nodes=nodes)
+    # DGL shares torch's OpenMP, and its draws repeat only on one thread.
+    with one_thread():
+        dgl.seed(int(torch.randint(2**31 - 1, ())))
+        frontier = dgl.sampling.sample_neighbors(graph, torch.arange(rows), fanout)
+    places = np.full((rows, fanout), -1)
+    places[np.arange(fanout) < degrees[:, None]] = frontier.edges()[0].numpy()
+    return places

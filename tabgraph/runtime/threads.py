@@ -1,6 +1,8 @@
 """Running pieces of work, on threads or processes here, or on a cluster's workers."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -37,6 +39,8 @@ def on_threads[T](function: Callable[[Any], T], pieces: Iterable[Any]) -> Iterat
 
 def on_processes[T](function: Callable[[Any], T], pieces: Sequence[Any]) -> Iterator[T]:
     """For work that holds the GIL or seeds torch. The processes are kept for the next call."""
+    if platform.libc_ver()[0] == "glibc":  # It keeps what was freed, which the processes may need.
+        ctypes.CDLL(None).malloc_trim(0)
     count = min(thread_count(), len(pieces))
     with joblib.parallel_config("loky", inner_max_num_threads=thread_count() // count):
         run = joblib.Parallel(

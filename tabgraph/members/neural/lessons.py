@@ -1,9 +1,8 @@
 """What a network is shown in training, and afterwards, to catch up with the newest rows."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -11,7 +10,6 @@ import torch
 
 from tabgraph.data.rows import Rows, spans, subset
 from tabgraph.data.segments import new_segments
-from tabgraph.graph.rowgraph import RowGraph
 from tabgraph.members.base import Batch, Training
 from tabgraph.members.blend import fit_weights
 from tabgraph.members.neural.blur import Blur
@@ -36,19 +34,17 @@ class Lessons:
     """The rows that a network trains on, and the edges that are drawn for them."""
 
     rows: Rows
-    sampled: Callable[[int, int | None], RowGraph] | None  # It keeps its latest sampler.
     training: Training
     blur: Blur | None
     network: Network  # It says how many edges to draw, and what to work out beforehand.
 
     @classmethod
     def of(cls, rows: Rows, network: Network, training: Training) -> Self:
-        sampled = lru_cache(1)(training.graph.sampled) if training.graph else None
-        return cls(rows, sampled, training, Blur.of(training.fold.encoder), network)
+        return cls(rows, training, Blur.of(training.fold.encoder), network)
 
     def batches(self, positions: np.ndarray, done: float) -> Iterator[Batch]:
         """The batches of (steps, size) positions. Their edges are drawn in one call."""
-        graph = self.sampled(*self.network.draw(done)) if self.sampled else None
+        graph = self.training.graph and self.training.graph.sampled(*self.network.draw(done))
         whole = Batch.of_stored(self.rows, positions.ravel(), graph)
         whole = whole._replace(rows=self.blur(whole.rows)) if self.blur else whole
         steps = map(whole.take, spans(positions.size, positions.shape[1]))
